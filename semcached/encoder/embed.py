@@ -1,0 +1,106 @@
+"""Runs an encoder through fastembed."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from fastembed import TextEmbedding
+from fastembed.common.model_description import ModelSource, PoolingType
+from numpy.typing import NDArray
+
+from semcached.encoder.models import MANIFEST_FILE, MODEL_FILE, Model, built_in
+from semcached.errors import ModelError
+
+Vector = NDArray[np.float32]
+
+PROBES = (
+    "How long does delivery take?",
+    "Posso cancelar depois de 30 dias?",
+    "Comment changer mon mot de passe si je n'ai plus accès à ma messagerie ?",
+    "refund",
+)
+UNKNOWN_TOKENS = ("<unk>", "[UNK]")
+LONGEST_TEXT = 4000  # characters; tokenising costs time even where the window then cuts the text
+
+
+class Encoder:
+    """May be shared between threads."""
+
+    def __init__(self, model: TextEmbedding, name: str) -> None:
+        self._model, self.name = model, name
+        self._tokenizer: Any = model.model.tokenizer  # type: ignore[attr-defined]
+        self._window: int = self._tokenizer.truncation["max_length"]
+        self._unknown = {self._tokenizer.token_to_id(token) for token in UNKNOWN_TOKENS}
+        self.probe: Vector = self.embed(PROBES[:1])[0]
+
+    @classmethod
+    def load(cls, name: str, model_dir: Path, threads: int = 1) -> Self:
+        """`name` is a built-in model, a folder, or any model that fastembed knows."""
+        try:
+            if model := built_in(name):
+                return cls._from_built(model, model_dir, threads)
+            if Path(name).is_dir():
+                return cls.from_folder(Path(name), model_dir, threads)
+            return cls(TextEmbedding(name, cache_dir=str(model_dir), threads=threads), name)
+        except ModelError:
+            raise
+        except Exception as error:  # onnxruntime and tokenizers raise bare Exceptions
+            raise ModelError(f"cannot load the model {name!r}: {' '.join(str(error).split())}") from error
+
+    @classmethod
+    def from_folder(cls, folder: Path, model_dir: Path, threads: int) -> Self:
+        """A mean-pooled ONNX encoder, beside its tokenizer's files."""
+        name = f"local/{os.urandom(8).hex()}"  # fastembed's registry is process-wide and refuses repeats
+        TextEmbedding.add_custom_model(
+            name,
+            pooling=PoolingType.MEAN,
+            normalization=False,
+            sources=ModelSource(hf=name),
+            dim=json.loads((folder / "config.json").read_bytes())["hidden_size"],
+            model_file=MODEL_FILE if (folder / MODEL_FILE).exists() else f"onnx/{MODEL_FILE}",
+        )
+        model = TextEmbedding(name, cache_dir=str(model_dir), threads=threads, specific_model_path=str(folder))
+        return cls(model, str(folder))
+
+    @classmethod
+    def _from_built(cls, model: Model, model_dir: Path, threads: int) -> Self:
+        folder = prepare(model, model_dir)
+        encoder = cls.from_folder(folder, model_dir, threads)
+        encoder.name = model.alias
+        if not encoder.probe @ json.loads((folder / MANIFEST_FILE).read_bytes())["probe"] > 0.97:
+            raise ModelError(f"the model in {folder} gives wrong vectors here: delete that folder to rebuild it")
+        return encoder
+
+    def can_read(self, text: str) -> bool:
+        """False if the vector would miss part of the text: it overflows the window or has unknown tokens."""
+        if not 0 < len(text) <= LONGEST_TEXT:
+            return False
+        tokens = self._tokenizer.encode(text).ids
+        return len(tokens) < self._window and self._unknown.isdisjoint(tokens)
+
+    def embed(self, texts: Sequence[str]) -> Vector:
+        """One unit vector a row."""
+        vectors = np.array(list(self._model.embed([text[:LONGEST_TEXT] for text in texts], batch_size=16)), np.float32)
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        if not (np.isfinite(lengths).all() and lengths.all()):
+            raise ModelError("the encoder gave a zero or non-finite vector")
+        unit: Vector = vectors / lengths
+        return unit
+
+
+def prepare(model: Model, model_dir: Path) -> Path:
+    """The model's folder, fetched and built first if need be."""
+    folder = model.folder(model_dir)
+    if not (folder / MANIFEST_FILE).exists():
+        command = [sys.executable, "-m", "semcached.encoder.build", model.alias, str(model_dir)]
+        environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+        builder = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment, check=False)
+        if builder.returncode:
+            cause = builder.stdout.strip() or "interrupted"
+            raise ModelError(f"cannot fetch {model.repository} ({cause}); see `semcached model --help`")
+    return folder

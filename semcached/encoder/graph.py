@@ -1,0 +1,90 @@
+"""Writes a BERT encoder as an ONNX graph, straight from its makers' weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+FUSED = "com.microsoft"
+Array = NDArray[Any]
+
+
+def _to_int8(matrix: Array, axis: int, peak: int) -> tuple[Array, Array]:
+    scale = np.maximum(np.abs(matrix).max(axis=axis, keepdims=True), 1e-12) / peak
+    return np.round(matrix / scale).astype(np.int8), scale.astype(np.float32)
+
+
+class _Bert:
+    def __init__(self, weights: Mapping[str, Array], config: Mapping[str, Any], peak: int | None):
+        self.weights, self.config, self.peak = weights, config, peak
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def constant(self, value: Array) -> str:
+        name = f"c{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.ascontiguousarray(value), name))
+        return name
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"n{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def dense(self, source: str, *names: str) -> str:
+        matrix = np.concatenate([self.weights[f"{name}.weight"] for name in names]).T
+        bias = self.constant(np.concatenate([self.weights[f"{name}.bias"] for name in names]))
+        if self.peak is None:
+            return self.node("Add", self.node("MatMul", source, self.constant(matrix)), bias)
+        values, scale = _to_int8(matrix, 0, self.peak)
+        inputs = source, self.constant(values), self.constant(scale.ravel()), "", bias
+        return self.node("DynamicQuantizeMatMul", *inputs, domain=FUSED)
+
+    def add_and_norm(self, source: str, skip: str, name: str) -> str:
+        gain, bias = (self.constant(self.weights[f"{name}.LayerNorm.{part}"]) for part in ("weight", "bias"))
+        epsilon = self.config["layer_norm_eps"]
+        return self.node("SkipLayerNormalization", source, skip, gain, bias, domain=FUSED, epsilon=epsilon)
+
+    def embeddings(self) -> str:
+        table = self.weights["embeddings.word_embeddings.weight"]
+        if self.peak is None:
+            words = self.node("Gather", self.constant(table), "input_ids")
+        else:
+            rows, scales = (self.node("Gather", self.constant(t), "input_ids") for t in _to_int8(table, 1, 127))
+            words = self.node("Mul", self.node("Cast", rows, to=TensorProto.FLOAT), scales)
+        first_segment = self.weights["embeddings.token_type_embeddings.weight"][0]
+        positions = self.constant((self.weights["embeddings.position_embeddings.weight"] + first_segment)[None])
+        length = self.node("Shape", "input_ids", start=1)
+        used = self.node("Slice", positions, self.constant(np.array([0])), length, self.constant(np.array([1])))
+        return self.add_and_norm(words, used, "embeddings")
+
+    def layer(self, state: str, lengths: str, name: str) -> str:
+        heads = self.config["num_attention_heads"]
+        packed = self.dense(state, *(f"{name}.attention.self.{part}" for part in ("query", "key", "value")))
+        parts = [f"{name}.{part}" for part in "qkv"]
+        self.nodes.append(helper.make_node("Split", [packed], parts, axis=2, num_outputs=3))
+        mixed = self.node("MultiHeadAttention", *parts, "", lengths, domain=FUSED, num_heads=heads)
+        attended = self.dense(mixed, f"{name}.attention.output.dense")
+        state = self.add_and_norm(attended, state, f"{name}.attention.output")
+        inner = self.node("Gelu", self.dense(state, f"{name}.intermediate.dense"), domain=FUSED)
+        return self.add_and_norm(self.dense(inner, f"{name}.output.dense"), state, f"{name}.output")
+
+
+def bert_graph(weights: Mapping[str, Array], config: Mapping[str, Any], peak: int | None) -> onnx.ModelProto:
+    """The encoder with int8 weights of magnitude up to `peak`, or float weights if it is None."""
+    bert = _Bert(weights, config, peak)
+    lengths = bert.node("ReduceSum", "attention_mask", bert.constant(np.array([1])), keepdims=0)
+    lengths = bert.node("Cast", lengths, to=TensorProto.INT32)
+    state = bert.embeddings()
+    for number in range(config["num_hidden_layers"]):
+        state = bert.layer(state, lengths, f"encoder.layer.{number}")
+    inputs = [
+        helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"])
+        for name in ("input_ids", "attention_mask")
+    ]
+    output = helper.make_tensor_value_info(state, TensorProto.FLOAT, ["batch", "tokens", config["hidden_size"]])
+    graph = helper.make_graph(bert.nodes, "bert", inputs, [output], bert.constants)
+    operator_sets = [helper.make_opsetid("", 18), helper.make_opsetid(FUSED, 1)]
+    return helper.make_model(graph, opset_imports=operator_sets, ir_version=9)
