@@ -33,14 +33,19 @@ class _Bert:
         self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
-    def dense(self, source: str, *names: str) -> str:
+    def dense(self, source: str, *names: str, spiky: bool = False) -> str:
         matrix = np.concatenate([self.weights[f"{name}.weight"] for name in names]).T
         bias = self.constant(np.concatenate([self.weights[f"{name}.bias"] for name in names]))
         if self.peak is None:
             return self.node("Add", self.node("MatMul", source, self.constant(matrix)), bias)
         values, scale = _to_int8(matrix, 0, self.peak)
-        inputs = source, self.constant(values), self.constant(scale.ravel()), "", bias
-        return self.node("DynamicQuantizeMatMul", *inputs, domain=FUSED)
+        weights = self.constant(values), self.constant(scale.ravel())
+        if not spiky:
+            return self.node("DynamicQuantizeMatMul", source, *weights, "", bias, domain=FUSED)
+        # One token's spike would set the 8-bit range for all the others, so scale each token by itself.
+        peaks = self.node("ReduceMax", source, self.constant(np.array([2])))
+        product = self.node("DynamicQuantizeMatMul", self.node("Div", source, peaks), *weights, domain=FUSED)
+        return self.node("Add", self.node("Mul", product, peaks), bias)
 
     def add_and_norm(self, source: str, skip: str, name: str) -> str:
         gain, bias = (self.constant(self.weights[f"{name}.LayerNorm.{part}"]) for part in ("weight", "bias"))
@@ -69,7 +74,7 @@ class _Bert:
         attended = self.dense(mixed, f"{name}.attention.output.dense")
         state = self.add_and_norm(attended, state, f"{name}.attention.output")
         inner = self.node("Gelu", self.dense(state, f"{name}.intermediate.dense"), domain=FUSED)
-        return self.add_and_norm(self.dense(inner, f"{name}.output.dense"), state, f"{name}.output")
+        return self.add_and_norm(self.dense(inner, f"{name}.output.dense", spiky=True), state, f"{name}.output")
 
 
 def bert_graph(weights: Mapping[str, Array], config: Mapping[str, Any], peak: int | None) -> onnx.ModelProto:
