@@ -1,0 +1,3 @@
+from semcached.cli import main
+
+main(prog_name="semcached")
