@@ -51,6 +51,18 @@ class ProxySettings(Struct, forbid_unknown_fields=True, frozen=True, kw_only=Tru
     upstream: str | None = None
     listen: str = "127.0.0.1:11435"
     shadow: bool = False
+    timeout: Seconds = 300  # the longest that the upstream may be silent, or a miss may queue
+    client_timeout: Seconds = 60  # the longest that a client may leave a reply unread
+    max_generations: Annotated[int, Meta(ge=1)] = 64
+    max_queued: Annotated[int, Meta(ge=0)] = 1000
+    max_body: Annotated[int, Meta(ge=1)] = 64 * 2**20
+    open_routes: tuple[str, ...] = ()
+    allowed_hosts: tuple[str, ...] = ()
+    credential_headers: tuple[str, ...] = ()
+    check_credentials: bool = True
+    ignored_fields: tuple[str, ...] = ()
+    model_revision: str = ""
+    model_check_interval: Seconds = 5
 
 
 class Config(Settings, frozen=True, kw_only=True):

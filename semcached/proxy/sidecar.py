@@ -1,0 +1,304 @@
+"""The order of the steps for a request to the sidecar: look up, then replay, share a generation or start one."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Coroutine, Hashable
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any, TypeVar
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from semcached.config import Config
+from semcached.engine import Engine
+from semcached.errors import SemcachedError, TooLargeError, UnavailableError
+from semcached.proxy import access, headers, relay
+from semcached.proxy.credentials import Credentials
+from semcached.proxy.exchange import Exchange
+from semcached.proxy.flight import PRIVATE_WINDOW, SHARED_WINDOW, Flight, Seat
+from semcached.proxy.formats import FORMATS
+from semcached.proxy.formats.base import Completion, Format, Stamp, Transcript
+from semcached.proxy.headers import Caller, Pairs
+from semcached.proxy.judge import Case, Judge
+from semcached.proxy.memory import Memory
+from semcached.proxy.revisions import Revisions
+from semcached.proxy.upstream import REFUSALS, Call, Upstream, UpstreamError
+from semcached.records import LookupReply
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_STORE_SECONDS = 1  # the longest that a reply's end waits for the store
+_FORWARD_REASONS = {"refresh": "request", "too_old": "request", "expired": "stale"}  # RFC 9211's, by a miss's code
+
+
+class NotCachedError(UnavailableError):
+    code = "not_cached"
+    status = 504
+
+
+class Sidecar:
+    def __init__(self, engine: Engine, config: Config) -> None:
+        self._engine, self._settings = engine, config.proxy
+        self._longest_lookup = config.lookup_deadline + 1
+        self._upstream = Upstream(config.proxy)
+        self._memory = Memory(config.data_dir / "proxy.json")
+        self._credentials = Credentials(self._upstream, self._memory, checked=config.proxy.check_credentials)
+        self._revisions = Revisions(self._upstream, self._memory, config.proxy.model_check_interval)
+        self._judge = Judge(engine, self._upstream, config.proxy.timeout)
+        self._flights: dict[Hashable, list[Flight]] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._spawn(self._judge.run())
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._upstream.close()
+        await self._memory.close()
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        try:
+            url = request.rel_url
+            wire = FORMATS.get(url.raw_path) if request.method == "POST" else None
+            access.check_host(request.headers.get("Host", ""), self._settings)
+            caller = headers.read_caller(request.headers, url.raw_query_string, self._settings.credential_headers)
+            if wire:
+                return await self._serve(await self._receive(request, wire, caller))
+            access.check_route(request.method, url.raw_path, self._settings)
+            return await self._pass_through(request, caller)
+        except SemcachedError as error:
+            return relay.error_response(request, error)
+
+    async def _receive(self, request: web.Request, wire: Format, caller: Caller) -> Exchange:
+        controls = headers.read_controls(request.headers)
+        try:
+            body = await request.read()
+        except web.HTTPRequestEntityTooLarge as error:
+            raise TooLargeError(f"the request is over `max_body`, {self._settings.max_body} bytes") from error
+        return Exchange(request, wire, body, wire.read(body), controls, caller)
+
+    async def _serve(self, exchange: Exchange) -> web.StreamResponse:
+        try:
+            found = await self._look_up(exchange)
+            if found.hit:
+                return self._replay_hit(exchange, found)
+        except Exception as error:
+            found = self._cache_failed(exchange, error)
+        try:
+            if exchange.controls.only_if_cached:
+                raise NotCachedError("no answer is cached, and the request says only-if-cached")
+            return await self._forward(exchange, found)
+        except SemcachedError as error:
+            if isinstance(error, UpstreamError) and (held_back := self._held_back(exchange, found)):
+                return held_back
+            notes = [*self._credentials.cors(exchange.caller), *_forward_headers(found)]
+            return relay.error_response(exchange.request, error, notes)
+
+    async def _look_up(self, exchange: Exchange) -> LookupReply:
+        engine, chat, caller = self._engine, exchange.chat, exchange.caller
+        settings = engine.settings(exchange.controls.profile)
+        if bypass := chat.bypass if settings.enabled else "disabled":
+            return engine.bypass(exchange.lookup_request(), bypass)
+        exchange.revision = await self._revisions.of(chat.model, caller)
+        verify = partial(self._credentials.verify, caller, exchange.target, exchange.wire, chat.model)
+        standing = self._credentials.standing(caller)
+        warmed = exchange.warmed_contexts()
+        accepted = await verify() if settings.share_across_credentials else bool(standing)
+        exchange.set_context(self._settings, settings, accepted=accepted)
+        if warmed and standing is None and not settings.share_across_credentials:
+            # The upstream is asked about a new credential only when a warmed answer depends on it.
+            waiting = await engine.lookup(exchange.lookup_request(probe=True), shared=warmed)
+            accepted = bool(waiting.hit and waiting.reviewed) and await verify()
+        request = exchange.lookup_request(refresh=standing is False and not accepted)
+        found = await engine.lookup(request, shared=warmed if accepted else (), shadow=self._settings.shadow)
+        if found.hit and found.reviewed and standing and not await verify():
+            return engine.bypass(request, "credential_refused")
+        return found
+
+    async def _forward(self, exchange: Exchange, found: LookupReply) -> web.StreamResponse:
+        key = self._flight_key(exchange, found)
+        flights = [flight for flight in self._flights.get(key, ()) if flight.admits(exchange.began)]
+        if flights and not any(flight.form == exchange.chat.form for flight in flights):
+            with flights[0].seat() as seat:  # the same request in another form: replay its outcome
+                if completion := await flights[0].outcome(seat):
+                    return self._replay(exchange, completion, _forward_headers(found, "collapsed"))
+        for flight in self._flights.get(key, ()):
+            if flight.form == exchange.chat.form and flight.admits(exchange.began):
+                with flight.seat() as seat:
+                    first = await flight.read(seat)
+                    if flight.status not in REFUSALS:  # which was about the first asker's credential
+                        return await self._deliver(exchange, found, flight, seat, first, joined=True)
+                break
+        flight = self._launch(exchange, found, key)
+        with flight.seat() as seat:
+            return await self._deliver(exchange, found, flight, seat, await flight.read(seat), joined=False)
+
+    def _flight_key(self, exchange: Exchange, found: LookupReply) -> Hashable:
+        controls = exchange.controls
+        if found.status != "miss" or self._settings.shadow or controls.no_cache or controls.no_store:
+            return None
+        key = self._engine.flight_key(found.request_id)
+        return None if key is None else (key, controls.ttl, *controls.sources)
+
+    def _launch(self, exchange: Exchange, found: LookupReply, key: Hashable) -> Flight:
+        flight = Flight(exchange.chat.form, PRIVATE_WINDOW if key is None else SHARED_WINDOW)
+        flight.task = self._spawn(self._generate(exchange, found, flight))
+        if key is not None:
+            self._flights.setdefault(key, []).append(flight)
+            later = partial(asyncio.get_running_loop().call_later, self._longest_lookup, self._forget, key, flight)
+            flight.task.add_done_callback(lambda _: later())
+        return flight
+
+    def _forget(self, key: Hashable, flight: Flight) -> None:
+        self._flights[key].remove(flight)
+        if not self._flights[key]:
+            del self._flights[key]
+
+    async def _generate(self, exchange: Exchange, found: LookupReply, flight: Flight) -> None:
+        sent = headers.for_upstream(exchange.request.headers)
+        sent.popall("Content-Length", None)
+        call = Call("POST", exchange.target, sent, exchange.body)
+        is_miss = found.status == "miss"
+        keep = partial(self._keep, exchange, found) if is_miss and not exchange.controls.no_store else None
+        queued = is_miss and not self._settings.shadow
+        await self._call(call, exchange.caller, flight, exchange.wire.transcript(exchange.chat), keep, queued=queued)
+
+    async def _call(
+        self,
+        call: Call,
+        caller: Caller,
+        flight: Flight,
+        transcript: Transcript | None = None,
+        keep: relay.Keep | None = None,
+        *,
+        queued: bool = False,
+    ) -> None:
+        try:
+            async with AsyncExitStack() as stack:
+                if queued:
+                    await stack.enter_async_context(self._upstream.slot())
+                if call.method == "POST":
+                    stack.enter_context(self._engine.generating())
+                    stack.enter_context(self._judge.standing_aside())
+                flight.started_at = time.monotonic()
+                reply = await stack.enter_async_context(self._upstream.open(call))
+                if reply.status == 401 or (transcript and reply.status in REFUSALS):
+                    self._credentials.refuse(caller)
+                elif transcript and reply.status == 200:
+                    self._credentials.accept(caller, reply.headers)
+                await relay.fill(flight, reply, transcript, keep)
+                flight.land()
+        except SemcachedError as error:
+            log.warning("%s", error)
+            flight.land(error)
+        finally:
+            flight.land(UpstreamError("the reply could not be relayed"))
+
+    async def _keep(self, exchange: Exchange, found: LookupReply, completion: Completion, seconds: float) -> bool:
+        storing = self._spawn(self._store(exchange, found, completion, seconds))  # outlives a client that leaves
+        await asyncio.wait([storing], timeout=_STORE_SECONDS)
+        return storing.done() and not storing.cancelled() and storing.result()
+
+    async def _store(self, exchange: Exchange, found: LookupReply, completion: Completion, seconds: float) -> bool:
+        engine = self._engine
+        try:
+            judged = engine.settings(exchange.controls.profile).judge and not self._settings.shadow
+            near_miss = engine.near_miss(found.request_id) if judged else None
+            stored = (await engine.store(exchange.store_request(completion, found.request_id, seconds))).stored
+        except Exception as error:
+            _log_failure("store", error)
+            return False
+        if near_miss and stored:
+            model = (exchange.chat.model, exchange.revision)
+            self._judge.submit(
+                Case(found.request_id, *near_miss, exchange.wire, exchange.target, exchange.caller, *model)
+            )
+        return stored
+
+    async def _deliver(
+        self, exchange: Exchange, found: LookupReply, flight: Flight, seat: Seat, first: bytes, *, joined: bool
+    ) -> web.StreamResponse:
+        if (flight.status >= 500 or flight.status == 429) and (held_back := self._held_back(exchange, found)):
+            return held_back
+        notes = [f"fwd-status={flight.status}"]
+        if joined:  # the first asker's cookies and request ids are not for the others
+            sent = CIMultiDict(self._credentials.cors(exchange.caller))
+            sent.extend((name, flight.headers[name]) for name in headers.OF_THE_BODY if name in flight.headers)
+            notes.append("collapsed")
+        else:
+            sent = flight.headers.copy()
+            notes += ["stored"] * flight.stored
+        sent.extend(_forward_headers(found, *notes))
+        return await relay.deliver(
+            exchange.request,
+            flight,
+            seat,
+            first,
+            sent,
+            patience=self._settings.client_timeout,
+            events=exchange.chat.stream and flight.status == 200,
+            new_id=exchange.wire.id_prefix + _nonce() if joined and flight.status == 200 else None,
+        )
+
+    async def _pass_through(self, request: web.Request, caller: Caller) -> web.StreamResponse:
+        body = request.content if request.body_exists else None
+        call = Call(request.method, request.rel_url.raw_path_qs, headers.for_upstream(request.headers), body)
+        flight = Flight()
+        flight.task = self._spawn(self._call(call, caller, flight))
+        try:
+            with flight.seat() as seat:
+                first = await flight.read(seat)
+                flight.headers.add("Cache-Status", "semcached; fwd=bypass; detail=route")
+                patience = self._settings.client_timeout
+                return await relay.deliver(
+                    request, flight, seat, first, flight.headers, patience=patience, events=False
+                )
+        finally:
+            if not access.is_open_by_default(request.method, request.path):
+                self._revisions.doubt()  # it may have pulled or replaced a model
+
+    def _held_back(self, exchange: Exchange, found: LookupReply) -> web.Response | None:
+        hit = self._engine.held_back(found.request_id) if found.code == "audit" and not self._settings.shadow else None
+        return self._replay_hit(exchange, hit) if hit else None
+
+    def _replay_hit(self, exchange: Exchange, found: LookupReply) -> web.Response:
+        completion = Completion(found.answer or "", found.tokens or 0, {} if found.reviewed else found.extra or {})
+        return self._replay(exchange, completion, headers.hit_headers(found))
+
+    def _replay(self, exchange: Exchange, completion: Completion, notes: Pairs) -> web.Response:
+        wire, chat = exchange.wire, exchange.chat
+        return web.Response(
+            body=wire.replay(chat, completion, Stamp(_nonce(), time.time())),
+            content_type=wire.stream_type if chat.stream else "application/json",
+            charset="utf-8",
+            headers=[*self._credentials.cors(exchange.caller), *notes],
+        )
+
+    def _cache_failed(self, exchange: Exchange, error: Exception) -> LookupReply:
+        _log_failure("lookup", error)
+        try:
+            return self._engine.bypass(exchange.lookup_request(), "cache_failed")
+        except Exception:
+            return LookupReply("bypass", _nonce(), "cache_failed", "cache_failed")
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+def _forward_headers(found: LookupReply, *notes: str) -> Pairs:
+    forward = "bypass" if found.status == "bypass" else _FORWARD_REASONS.get(found.code, "miss")
+    return headers.forward_headers(found, forward, *notes)
+
+
+def _log_failure(step: str, error: Exception) -> None:
+    log.warning("the cache's %s failed: %s", step, error, exc_info=not isinstance(error, SemcachedError))
+
+
+def _nonce() -> str:
+    return os.urandom(12).hex()
