@@ -1,0 +1,1 @@
+"""What lies in the data directory: entries, their indexes and the format version."""
