@@ -16,7 +16,7 @@ LARGEST_BATCH = 1000
 
 Name = Annotated[str, Meta(min_length=1, max_length=LONGEST_NAME)]
 Source = Annotated[str, Meta(min_length=1, max_length=4096)]
-EntryId = Annotated[str, Meta(pattern="^[0-7][0-9a-f]{15}$")]
+EntryId = Annotated[str, Meta(pattern="^[0-7][0-9a-f]{15}$", max_length=16)]
 Ttl = Annotated[float, Meta(gt=0, le=LONGEST_TTL)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=0, le=10**9)]
@@ -131,7 +131,7 @@ class ListRequest(Selection):
     reviewed: bool | None = None
     flagged: bool | None = None
     most_asked: bool = False  # otherwise in order of id
-    after: str | None = None  # the previous page's `next`
+    after: EntryId | None = None  # the previous page's `next`
     limit: Annotated[int, Meta(ge=1, le=LARGEST_BATCH)] = LARGEST_BATCH
 
 

@@ -96,7 +96,7 @@ class AsyncClient:
         import asyncio
 
         paths = wire.sockets_for(self._named)
-        for self.socket in paths:  # noqa: B020
+        for self.socket in paths:
             with suppress(FileNotFoundError, ConnectionRefusedError):
                 return await asyncio.open_unix_connection(str(self.socket))
         raise wire.NoDaemonError(paths)

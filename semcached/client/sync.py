@@ -124,7 +124,7 @@ class Client:
 
     def _connect(self) -> sockets.socket:
         paths = wire.sockets_for(self._named)
-        for self.socket in paths:  # noqa: B020
+        for self.socket in paths:
             connection = sockets.socket(sockets.AF_UNIX)
             connection.settimeout(self.timeout)
             try:

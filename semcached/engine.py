@@ -1,0 +1,327 @@
+"""The order of the steps in a lookup and in a store."""
+
+import asyncio
+import random
+import time
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from semcached.config import Config, Settings
+from semcached.errors import InvalidError, SemcachedError, TooLargeError, UnavailableError
+from semcached.policy.admit import answer_refusal, question_bypass
+from semcached.policy.read import read
+from semcached.policy.verify import Verdict
+from semcached.records import (
+    LONGEST_ANSWER,
+    LONGEST_QUESTION,
+    Context,
+    Health,
+    LookupReply,
+    LookupRequest,
+    Question,
+    StoreReply,
+    StoreRequest,
+)
+from semcached.runtime import replies
+from semcached.runtime.background import Background
+from semcached.runtime.evidence import Evidence, matched_entry
+from semcached.runtime.ledger import Ledger, Match, Prompt, Ticket
+from semcached.runtime.profiles import Profiles
+from semcached.runtime.recorder import Recorder
+from semcached.runtime.search import Search, unmatched
+from semcached.store.entry import Entry, Scope, answer_hash, check_nesting, context_hash, digest, scope_of
+from semcached.store.opened import Store
+
+LONG_TEXT = 20_000  # characters; longer ones are read off the event loop
+TTL_SPREAD = 0.1  # entries stored together expire over the last tenth of their TTL, not all at once
+SHORTEST_SPREAD_TTL = 60
+
+
+class Engine:
+    """Used from one event loop, which it never blocks on the encoder or on a write."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self.storage = store
+        self.profiles = Profiles(config, store)
+        self.ledger = Ledger(store.database.load("epoch", int) or 0)
+        self.recorder = Recorder(config, store, self.ledger, self.profiles)
+        self.background = Background(config, store, self.profiles)
+        self.evidence = Evidence(store, self.ledger, self.profiles, self.recorder.stats, self.background)
+        self.settings = self.profiles.settings
+
+    async def lookup(
+        self, request: LookupRequest, *, shared: Sequence[Context | None] = (), shadow: bool = False
+    ) -> LookupReply:
+        """`shared` are further contexts, whose curated entries come first. With `shadow`, a hit is only noted."""
+        started = time.perf_counter()
+        ticket = self.ledger.open(request, self.storage.clock.now())
+        try:
+            reply = await self._look_up(request, ticket, shared, shadow)
+        except UnavailableError as error:
+            reply = replies.miss(ticket, "store_error", str(error))
+        self.recorder.lookup(request, ticket, reply, started)
+        return reply
+
+    async def _look_up(
+        self, request: LookupRequest, ticket: Ticket, shared: Sequence[Context | None], shadow: bool
+    ) -> LookupReply:
+        settings = self.settings(request.profile)
+
+        # 1. Admit, by what the caller says.
+        if code := _forbidden(request, settings):
+            return replies.bypass(ticket, code)
+
+        # 2. Read the prompt.
+        prompt = await self._read(request, settings)
+        ticket.scope, ticket.key = prompt.scope, prompt.key
+        bound = [scope_of(*prompt.scope[:2], context_hash(context, prompt.reading.rest)) for context in shared]
+        self.recorder.reach(request, ticket, (prompt.scope, *bound))
+        created_after = -1.0 if request.max_age is None else ticket.opened - request.max_age
+
+        # 3. Exact. What is stored was admitted or reviewed, so a hit needs no detection.
+        entry = None if request.refresh else self._find_exact(prompt, bound, created_after)
+        if entry:
+            ticket.match = Match(entry.id, answer_hash(entry.answer))
+            reply = replies.hit(ticket, entry)
+        elif code := question_bypass(prompt.reading):
+            return replies.bypass(ticket, code)
+        else:
+            # 4 and 5. Embed, search and verify.
+            verdict = await self._find_similar(request, prompt, bound, created_after, settings)
+            ticket.match = _match_of(verdict, prompt)
+            entry = matched_entry(self.storage, ticket.match) if verdict.served else None  # a flush may have won
+            reply = replies.hit(ticket, entry, verdict) if entry else replies.unverified(ticket, verdict)
+            ticket.role = "near_miss" if verdict.near_miss else None
+
+        # 6. Serve, unless this is one of the hits that are checked against the model.
+        if request.probe:
+            return reply
+        if entry and shadow:
+            ticket.role, reply = "shadow", replies.withheld(reply, f"shadow_{reply.status}")
+        elif entry and reply.status == "semantic" and not entry.reviewed and random.random() < settings.audit_rate:
+            ticket.role, reply = "audit", replies.withheld(reply, "audit")
+        elif entry:
+            ticket.role = "served"
+        if entry and ticket.role != "audit":
+            self.recorder.hit(request, ticket, entry)
+        if ticket.role != "served":
+            self.ledger.await_answer(request, prompt, ticket)
+        return reply
+
+    async def _read(self, request: Question, settings: Settings) -> Prompt:
+        if len(request.question) > LONGEST_QUESTION:
+            raise TooLargeError(f"a question may have {LONGEST_QUESTION:,} characters at most")
+        if len(request.question) > LONG_TEXT:
+            return await asyncio.to_thread(self._prompt, request, settings)
+        return self._prompt(request, settings)
+
+    def _prompt(self, request: Question, settings: Settings) -> Prompt:
+        reading = read(
+            request.question,
+            volatile_fields=settings.volatile_fields,
+            question_path=settings.question_path,
+            question_pattern=settings.question_pattern,
+        )
+        if not reading.key:
+            raise InvalidError("the question is empty")
+        version = request.kb_version or self.profiles.current_version(request.profile)
+        scope = scope_of(request.profile, version, context_hash(request.context, reading.rest))
+        return Prompt(reading, digest(reading.key.encode()), scope)
+
+    def _find_exact(self, prompt: Prompt, bound: list[Scope], created_after: float) -> Entry | None:
+        found = [entry for scope in bound if (entry := self.storage.entries.find(scope, prompt.key)) and entry.curated]
+        if own := self.storage.entries.find(prompt.scope, prompt.key):
+            found.append(own)
+        fresh = [entry for entry in found if entry.created >= created_after]
+        return max(fresh, key=lambda entry: (entry.reviewed, entry.created), default=None)
+
+    async def _find_similar(
+        self, request: LookupRequest, prompt: Prompt, bound: list[Scope], created_after: float, settings: Settings
+    ) -> Verdict:
+        if request.refresh:
+            return unmatched("refresh", "the caller asked for a fresh answer")
+        if prompt.reading.payload:
+            return unmatched("fingerprint", "this is a payload, and no stored one has the same content")
+        if not settings.semantic:
+            return unmatched("semantic_off", "no exact match, and the semantic layer is switched off")
+        if self.ledger.distrusts(prompt):
+            return unmatched("withdrawn", "someone was unhappy with the last answer to this question")
+        if not (matcher := self.background.matcher):
+            health = self.health()
+            return unmatched(
+                "model_loading" if health.status == "starting" else "model_unavailable", str(health.detail)
+            )
+        max_risk = self.profiles.budget(prompt.scope.shard).max_risk(settings.max_wrong_rate)
+        calibrated = self.profiles.calibration(request.profile) is not None
+        return await matcher.match(
+            Search(
+                prompt.reading.text, prompt.scope, bound, created_after, max_risk, settings.min_similarity, calibrated
+            )
+        )
+
+    async def store(self, request: StoreRequest) -> StoreReply:
+        return (await self._put([request], [await self._prepare(request)]))[0]
+
+    async def store_many(self, requests: Sequence[StoreRequest]) -> list[StoreReply]:
+        """One bad entry is refused by itself, and does not fail the rest."""
+        prepared: list[tuple[Entry, Ticket | None] | str] = []
+        for request in requests:
+            try:
+                prepared.append(await self._prepare(request))
+            except SemcachedError as error:
+                prepared.append(f"{error.code}: {error}")
+            await asyncio.sleep(0)
+        return await self._put(requests, prepared)
+
+    async def _prepare(self, request: StoreRequest) -> tuple[Entry, Ticket | None] | str:
+        """The entry to store and the lookup that it answers, or else the reason for not storing it."""
+        if len(request.answer) > LONGEST_ANSWER:
+            raise TooLargeError(f"an answer may have {LONGEST_ANSWER:,} characters at most")
+        check_nesting(request.extra)
+        settings = self.settings(request.profile)
+        if code := _forbidden(request, settings) or (request.uncertain and "uncertain"):
+            return code
+        prompt = await self._read(request, settings)
+        if len(request.question) + len(request.answer) > LONG_TEXT:
+            code = await asyncio.to_thread(_detected, request, prompt)
+        else:
+            code = _detected(request, prompt)
+        if code:
+            return code
+        latest = self.ledger.answered(request, prompt)
+        ticket = self.ledger.ticket(request.request_id or "") or (None if request.reviewed else latest)
+        if ticket and ticket.satisfied is False and not request.reviewed:
+            return "withdrawn"
+        if ticket and ticket.role in ("audit", "shadow") and ticket.key == prompt.key and ticket.scope == prompt.scope:
+            would_have_hit = ticket.role == "shadow"
+            self.evidence.compare(ticket, request.answer)
+            if would_have_hit:
+                return "shadow"  # a live cache would never have seen this answer
+        return _entry_of(request, prompt, settings, self.storage.clock.now()), ticket
+
+    async def _put(
+        self, requests: Sequence[StoreRequest], prepared: Sequence[tuple[Entry, Ticket | None] | str]
+    ) -> list[StoreReply]:
+        # No await between this check and the write's place in the queue, or a flush could slip in.
+        checked = [
+            item if isinstance(item, str) or not self._is_stale(request, *item) else "stale"
+            for request, item in zip(requests, prepared, strict=True)
+        ]
+        entries = [item[0] for item in checked if not isinstance(item, str)]
+        written = iter(await self.storage.write(self.storage.entries.put, entries) if entries else ())
+        self.background.wake()
+        results = [
+            StoreReply(stored=False, reason=item) if isinstance(item, str) else next(written) for item in checked
+        ]
+        for request, item, result in zip(requests, checked, results, strict=True):
+            self.recorder.store(request, result, *(() if isinstance(item, str) else item))
+        return results
+
+    def _is_stale(self, request: StoreRequest, entry: Entry, ticket: Ticket | None) -> bool:
+        return self.ledger.is_stale(ticket.id if ticket else request.request_id or "", entry)
+
+    def health(self) -> Health:
+        self.background.start()
+        health = self.background.health()
+        health.pending += len(self.evidence.withdrawals)
+        return health
+
+    async def settle(self) -> None:
+        """Waits until everything stored can be found by meaning."""
+        while (health := self.health()).status == "starting" or health.pending:
+            if health.status == "degraded":
+                raise UnavailableError(health.detail)
+            await asyncio.sleep(0.02 if health.pending > 100 else 0.002)
+
+    # The rest serves the proxy, which sees more of a request's life than the socket does.
+
+    def bypass(self, request: LookupRequest, code: str) -> LookupReply:
+        ticket = self.ledger.open(request, self.storage.clock.now())
+        reply = replies.bypass(ticket, code)
+        self.recorder.lookup(request, ticket, reply, time.perf_counter())
+        return reply
+
+    def flight_key(self, request_id: str) -> Hashable | None:
+        """Equal for misses that may share one generation."""
+        ticket = self.ledger.ticket(request_id)
+        return (ticket.scope, ticket.key, request_id.partition("-")[0]) if ticket and ticket.scope else None
+
+    def held_back(self, request_id: str) -> LookupReply | None:
+        """The hit that an audit withheld, for when the model cannot answer."""
+        ticket, entry = self._match(request_id, "audit")
+        if not (ticket and entry):
+            return None
+        ticket.role = "served"
+        return replies.hit(ticket, entry)
+
+    def near_miss(self, request_id: str) -> tuple[str, str, str] | None:
+        """The question asked, and the question and answer that no veto kept from it."""
+        ticket, entry = self._match(request_id, "near_miss")
+        if ticket and ticket.match and ticket.match.question and entry:
+            return ticket.match.question, entry.question, entry.answer
+        return None
+
+    async def confirm(self, request_id: str) -> None:
+        """Gives a near miss's question the answer that it nearly got."""
+        ticket, entry = self._match(request_id, "near_miss")
+        if ticket and ticket.match and ticket.match.question and entry:
+            await self.evidence.add_phrasing(entry, ticket.match.question)
+
+    @contextmanager
+    def generating(self) -> Iterator[None]:
+        self.background.generations += 1
+        try:
+            yield
+        finally:
+            self.background.generations -= 1
+
+    def _match(self, request_id: str, role: str) -> tuple[Ticket | None, Entry | None]:
+        ticket = self.ledger.ticket(request_id)
+        with suppress(UnavailableError):
+            return ticket, matched_entry(self.storage, ticket.match if ticket and ticket.role == role else None)
+        return ticket, None
+
+
+def _forbidden(request: Question, settings: Settings) -> str | None:
+    if not settings.enabled:
+        return "disabled"
+    if request.personal:
+        return "personal"
+    if request.used_tools:
+        return "used_tools"
+    return "earlier_turns" if request.turn > 1 else None
+
+
+def _detected(request: StoreRequest, prompt: Prompt) -> str | None:
+    if request.reviewed:
+        return None if request.answer.strip() else "empty_answer"
+    return question_bypass(prompt.reading) or answer_refusal(prompt.reading.text, request.answer)
+
+
+def _match_of(verdict: Verdict, prompt: Prompt) -> Match | None:
+    if not (found := verdict.candidate) or not (verdict.served or verdict.near_miss):
+        return None
+    return Match(found.id, answer_hash(found.answer), found.similarity, verdict.risk, prompt.reading.text)
+
+
+def _entry_of(request: StoreRequest, prompt: Prompt, settings: Settings, now: float) -> Entry:
+    ttl = request.ttl or (settings.reviewed_ttl if request.reviewed else settings.ttl)
+    if ttl >= SHORTEST_SPREAD_TTL:
+        ttl *= 1 - TTL_SPREAD * random.random()
+    return Entry(
+        profile=prompt.scope.profile,
+        kb_version=prompt.scope.kb_version,
+        context=prompt.scope.context,
+        key=prompt.key,
+        question=prompt.reading.text,
+        answer=request.answer,
+        created=now,
+        expires=now + ttl,
+        payload=prompt.reading.payload,
+        reviewed=request.reviewed,
+        sources=tuple(request.sources),
+        origin=request.origin,
+        tokens=request.tokens,
+        latency_ms=request.latency_ms,
+        extra=request.extra,
+    )

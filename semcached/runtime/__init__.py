@@ -1,0 +1,1 @@
+"""The working parts that the engine puts in order."""

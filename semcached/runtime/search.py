@@ -1,0 +1,21 @@
+"""What the engine asks of the matcher. It stands apart because the matcher is slow to import."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from semcached.policy.verify import Verdict
+from semcached.store.entry import Scope
+
+
+class Search(NamedTuple):
+    question: str
+    scope: Scope
+    shared: Sequence[Scope]  # searched for curated entries only
+    created_after: float
+    max_risk: float
+    min_similarity: float
+    calibrated: bool
+
+
+def unmatched(code: str, detail: str) -> Verdict:
+    return Verdict(False, None, code, detail, 1.0)
