@@ -1,16 +1,27 @@
 """Reads a prompt: what to hash, what to embed, and whether it may be matched by meaning."""
 
-import hashlib
-import unicodedata
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from semcached.policy.fingerprint import fingerprint
+from semcached.policy.normal import UNITS, is_blank, normal_form, tidy
+from semcached.policy.payload import LONGEST_QUESTION, TASK_VERBS, is_payload
+from semcached.policy.phrasebook import unaccented, words
+from semcached.policy.template import Filled, by_path, by_pattern
+
+# Most questions are Latin words with single spaces, none of which any rule cares about. They skip the rules.
+_PLAIN = re.compile(
+    r"([A-Za-zÀ-ÖØ-öø-ÿ][a-zß-öø-ÿ']*+(?:,?[ -](?:[a-zß-öø-ÿ][a-zß-öø-ÿ']*+|I|[A-Z][a-z]++|[A-Z]{3,}+|[0-9]++))*+)(?: ?\?|\.)?"
+)
+_NOTABLE = TASK_VERBS | UNITS | words("task_cues") | {word.lower() for word in words("capitalised")}
+
 
 class Reading(NamedTuple):
-    text: str
-    key: str
-    payload: bool
-    rest: str
+    text: str  # the question, out of its template and tidied, in its own letter case; a payload as given
+    key: str  # what the exact layer hashes, "" for a blank prompt; reading `text` gives it again
+    payload: bool  # hits only on an equal key, never by meaning
+    rest: str  # the fingerprint of the template around the question, which joins the context, or ""
 
 
 def read(
@@ -20,7 +31,47 @@ def read(
     question_path: str | None = None,
     question_pattern: str | None = None,
 ) -> Reading:
-    if "{" in prompt or "```" in prompt:
-        return Reading(prompt, hashlib.sha256(prompt.encode()).hexdigest(), True, "")
-    text = " ".join(unicodedata.normalize("NFC", prompt).split())
-    return Reading(text, text.lower().rstrip("?!. ") or text, False, "")
+    """A prompt that fits neither the path nor the pattern is read whole."""
+    if not (question_path or question_pattern):
+        return _read_plain(prompt) or _read_whole(prompt, volatile_fields)
+
+    def read_inside(text: str) -> Reading:
+        question, rest = (
+            (question_path and by_path(text, question_path, volatile_fields))
+            or (question_pattern and by_pattern(text, question_pattern, volatile_fields))
+            or Filled(text, "")
+        )
+        return read(question, volatile_fields=volatile_fields)._replace(rest=rest)
+
+    reading = read_inside(prompt)
+    # A question that itself fits the template leaves in doubt which of the two is asked.
+    settled = reading.text == prompt or read_inside(reading.text).key == reading.key
+    return reading if settled else read(prompt, volatile_fields=volatile_fields)._replace(text=prompt)
+
+
+def _read_plain(prompt: str) -> Reading | None:
+    """What `_read_whole` would give, sooner, or None."""
+    if len(prompt) > LONGEST_QUESTION or not (plain := _PLAIN.fullmatch(prompt)):
+        return None
+    key = plain[1].lower()
+    terms = unaccented(key).replace(",", "").replace("'", " ").replace("-", " ").split()
+    ends_oddly = prompt.endswith(" ?") and terms[-1] in words("wants_object")
+    if ends_oddly or not _NOTABLE.isdisjoint(terms) or (len(terms[0]) == 1 and prompt[0] not in "IOAEÉ"):
+        return None
+    return Reading(prompt, key, False, "")
+
+
+def _read_whole(prompt: str, volatile_fields: Sequence[str]) -> Reading:
+    if is_blank(prompt):
+        return Reading("", "", False, "")
+    if len(prompt.strip()) > LONGEST_QUESTION:
+        return _as_payload(prompt, volatile_fields)
+    text = tidy(prompt)
+    if len(text) > LONGEST_QUESTION or is_payload(prompt.strip(), text):
+        return _as_payload(prompt, volatile_fields)
+    return Reading(text, normal_form(text), False, "")
+
+
+def _as_payload(prompt: str, volatile_fields: Sequence[str]) -> Reading:
+    # No normal form has a line break, so no question can be typed to collide with a payload.
+    return Reading(prompt, "\n" + fingerprint(prompt, volatile_fields), True, "")
