@@ -2,9 +2,12 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 
 from semcached.client import Client
 from semcached.errors import UnavailableError
@@ -18,6 +21,16 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return result
+
+
+def http(path, route, body=None):
+    """The status and body of a raw request, as a client in another language would make it."""
+    with closing(HTTPConnection("localhost")) as connection:
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.connect(str(path))
+        connection.request("GET" if body is None else "POST", route, body)
+        reply = connection.getresponse()
+        return reply.status, reply.read()
 
 
 class Daemon:
