@@ -12,7 +12,10 @@ from semcached.policy.template import Filled, by_path, by_pattern
 
 # Most questions are Latin words with single spaces, none of which any rule cares about. They skip the rules.
 _PLAIN = re.compile(
-    r"([A-Za-zÀ-ÖØ-öø-ÿ][a-zß-öø-ÿ']*+(?:,?[ -](?:[a-zß-öø-ÿ][a-zß-öø-ÿ']*+|I|[A-Z][a-z]++|[A-Z]{3,}+|[0-9]++))*+)(?: ?\?|\.)?"
+    r"""( [A-Za-zÀ-ÖØ-öø-ÿ] [a-zß-öø-ÿ']*+
+          (?: ,?[ -] (?: [a-zß-öø-ÿ][a-zß-öø-ÿ']*+ | [A-Z][a-z]++ | [A-Z]{3,}+ | I | [0-9]++ ) )*+ )
+        (?: [ ]?\? | \. )?""",
+    re.VERBOSE,
 )
 _NOTABLE = TASK_VERBS | UNITS | words("task_cues") | {word.lower() for word in words("capitalised")}
 

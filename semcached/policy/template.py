@@ -44,7 +44,7 @@ def by_pattern(prompt: str, pattern: str, volatile_fields: Sequence[str]) -> Fil
 
 @lru_cache(maxsize=256)
 def _compile(pattern: str) -> re.Pattern[str]:
-    """A pattern that opens with `.*` is tried only where a line or the prompt starts: trying everywhere is quadratic."""
+    """A pattern that opens with `.*` is tried only where a line or the prompt starts, or it would be quadratic."""
     compiled, opening = re.compile(pattern), _OPENS_WITH_ANYTHING.match(pattern)
     if not opening:
         return compiled
