@@ -190,7 +190,7 @@ class Engine:
             return code
         latest = self.ledger.answered(request, prompt)
         ticket = self.ledger.ticket(request.request_id or "") or (None if request.reviewed else latest)
-        if ticket and ticket.satisfied is False and not request.reviewed:
+        if ticket and ticket.unwanted and not request.reviewed:
             return "withdrawn"
         if ticket and ticket.role in ("audit", "shadow") and ticket.key == prompt.key and ticket.scope == prompt.scope:
             would_have_hit = ticket.role == "shadow"
@@ -245,6 +245,11 @@ class Engine:
         """Equal for misses that may share one generation."""
         ticket = self.ledger.ticket(request_id)
         return (ticket.scope, ticket.key, request_id.partition("-")[0]) if ticket and ticket.scope else None
+
+    def share(self, request_id: str, leader_id: str) -> None:
+        """Notes that one miss took another's answer, so that feedback on either reaches it."""
+        if (ticket := self.ledger.ticket(request_id)) and request_id != leader_id:
+            ticket.leader = self.ledger.ticket(leader_id)
 
     def held_back(self, request_id: str) -> LookupReply | None:
         """The hit that an audit withheld, for when the model cannot answer."""

@@ -72,6 +72,10 @@ class Daemon:
         assert not (check and result.returncode), result.stdout + result.stderr
         return result
 
+    def assert_consistent(self):
+        """The check that operators run."""
+        assert "are consistent" in self.cli("check").stdout
+
     def _answers(self):
         assert self.process.poll() is None, self.log.read_text()
         try:

@@ -56,7 +56,8 @@ class Evidence:
             self._stats.count(ticket.profile, ticket.model, f"{source}:{_mood(ticket.satisfied)}", -1)
         self._stats.count(ticket.profile, ticket.model, f"{source}:{_mood(request.satisfied)}")
         ticket.satisfied = request.satisfied
-        match = ticket.match if ticket.role == "served" else ticket.generated
+        (ticket.leader or ticket).unwanted |= not request.satisfied
+        match = ticket.match if ticket.role == "served" else (ticket.leader or ticket).generated
         if request.satisfied or not match or not (entry := matched_entry(self._store, match)):
             return FeedbackReply("noted")
         if entry.reviewed:

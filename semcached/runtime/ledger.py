@@ -47,7 +47,9 @@ class Ticket(msgspec.Struct, gc=False):
     match: Match | None = None
     role: Literal["served", "audit", "shadow", "near_miss"] | None = None  # of `match`
     generated: Match | None = None  # the answer stored after a miss
+    leader: "Ticket | None" = None  # the lookup whose generation this one shared
     satisfied: bool | None = None
+    unwanted: bool = False  # someone was unhappy with the answer, perhaps before its store
 
 
 def _remember(table: OrderedDict, key: object, value: object) -> None:  # type: ignore[type-arg]

@@ -61,17 +61,15 @@ class _ReadOnlyCache(diskcache.Cache):  # type: ignore[misc]
 
     def __init__(self, folder: Path) -> None:
         self._disk, self._local, self._txn_id = _BytesOnly(folder), threading.local(), None
-        # Reading a log needs a shared-memory file, which exists if a log does; with no log, do without both.
-        log_file = folder / f"{DBNAME}-wal"
-        mode = "mode=ro" if log_file.exists() and log_file.stat().st_size else "immutable=1"
-        self._uri = f"{(folder / DBNAME).as_uri()}?{mode}"
+        self._folder = folder
 
     @property
     def _con(self) -> sqlite3.Connection:
-        if not getattr(self._local, "con", None):
-            self._local.con = sqlite3.connect(self._uri, uri=True, isolation_level=None)
-        connection: sqlite3.Connection = self._local.con
-        return connection
+        # Reading a log needs a shared-memory file, which exists if a log does; with no log, do without both.
+        log_file = self._folder / f"{DBNAME}-wal"
+        mode = "mode=ro" if log_file.exists() and log_file.stat().st_size else "immutable=1"
+        # One for each statement: while any is open, SQLite lets no connection of this process write.
+        return sqlite3.connect(f"{(self._folder / DBNAME).as_uri()}?{mode}", uri=True, isolation_level=None)
 
 
 def _is_damage(error: Exception) -> bool:
