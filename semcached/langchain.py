@@ -157,4 +157,5 @@ def _whole_answer(generations: Sequence[Generation]) -> Generated | None:
         details |= message.response_metadata
         tokens = message.usage_metadata["output_tokens"] if message.usage_metadata else 0
     ended_well = all(str(details.get(name) or None).lower() in GOOD_ENDINGS for name in ENDING_FIELDS)
-    return Generated(only.text, tokens=tokens) if ended_well and not details.get("logprobs") else None
+    text = "".join(only.text)  # a subclass of str, which msgspec refuses
+    return Generated(text, tokens=tokens) if ended_well and not details.get("logprobs") else None

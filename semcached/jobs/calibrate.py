@@ -1,5 +1,6 @@
 """Finds the settings that serve most of an operator's paraphrases without serving their look-alikes."""
 
+import re
 from typing import Literal
 
 import msgspec
@@ -12,7 +13,7 @@ from semcached.jobs.files import Document, Remark
 from semcached.jobs.pairs import Pair
 from semcached.jobs.scratch import scratch_engine
 from semcached.policy.budget import Budget
-from semcached.records import Calibration, LookupRequest, ProfileRequest, StoreRequest
+from semcached.records import Calibration, LookupReply, LookupRequest, ProfileRequest, StoreRequest
 
 RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05)
 FLOORS = (0.0, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.99)
@@ -105,8 +106,13 @@ async def _try(engine: Engine, number: int, pair: Pair) -> Trial:
         exact=found.status == "exact",
         similarity=found.similarity,
         risk=1 - found.confidence if found.status == "semantic" and found.confidence is not None else None,
-        reason=found.reason.partition(", where ")[0] if stored.stored else f"a is not cached: {stored.reason}",
+        reason=_why(found) if stored.stored else f"a is not cached: {stored.reason}",
     )
+
+
+def _why(found: LookupReply) -> str:
+    """The reason, less what holds only under the loosest settings."""
+    return re.sub(r"^(verified|low_confidence): |, where \S+ is needed$", "", found.reason)
 
 
 def calibrate(

@@ -75,12 +75,12 @@ async def estimate(
         replayed=replay.replayed,
         never_cacheable_by_reason=dict(replay.never.most_common()),
         curve=curve,
-        most_asked=[Popular(*counted) for counted in replay.topics.most_common(top)],
+        most_asked=[Popular(*counted) for counted in replay.most_asked().most_common(top)],
         caveats=[],
         unread=sorted(document.problems),
         notes=sorted(document.notes),
     )
-    result.caveats = _caveats(result, replay.sampled, timed=history[0].time is not None)
+    result.caveats = _caveats(result, replay.sampled, history)
     return result
 
 
@@ -105,7 +105,8 @@ def _verdict(final: Point, *, floor: bool) -> Verdict:
     return "probably not worth it" if (final.ceiling if floor else final.served) < NOT_WORTH_IT else "worth a trial"
 
 
-def _caveats(result: Estimate, sampled: int, *, timed: bool) -> list[str]:
+def _caveats(result: Estimate, sampled: int, history: list[Asked]) -> list[str]:
+    timed, names_users = history[0].time is not None, any(asked.names_user for asked in history)
     caveats = {
         f"{1 - result.with_answers:.0%} of the questions have no logged answer. The cache learns from answers that "
         "agree, so it would serve more than shown. Add an answer column, or try `serve --shadow`.": (
@@ -115,6 +116,7 @@ def _caveats(result: Estimate, sampled: int, *, timed: bool) -> list[str]:
         "random. Exact repeats are counted in full; the semantic share and the ceiling are low estimates. "
         "Raise --replay-limit to replay more.": sampled > 0,
         "The history has no times, so nothing expired. If it spans more than the TTL, fewer would hit.": not timed,
+        "Requests name their users. The proxy serves this share only with `share_across_users = true`.": names_users,
         f"{result.requests:,} requests are few; the shares usually grow with more.": result.requests < FEW_REQUESTS,
     }
     return [caveat for caveat, applies in caveats.items() if applies]

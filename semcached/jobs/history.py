@@ -28,10 +28,14 @@ LAYOUT = Layout(
         "used_tools": "",
         "turn": "",
         "messages": "",
+        "tools": "",
+        "response_format": "",
+        "user": "",
         "request": "| body | request_body",
     },
     required=("question",),
 )
+CHAT_FIELDS = ("messages", "model", "system", "tools", "response_format", "user")  # the rest may be the log's own
 LARGEST_COUNT = 10**9
 MILLISECONDS_FROM = 1e11  # as seconds, this would be in the year 5138
 
@@ -45,6 +49,7 @@ class Asked(Struct, kw_only=True):
     profile: str
     kb_version: str | None = None
     context: Context | None = None
+    names_user: bool = False
     bypass: str | None = None  # what the log itself shows to be never cacheable
 
 
@@ -66,8 +71,8 @@ def read_history(source: Source, profile: str) -> tuple[list[Asked], Document]:
 
 def _asked(row: Row, profile: str) -> Asked:
     count = row.number("count")
-    if count is not None and not (1 <= count <= LARGEST_COUNT and re.fullmatch(r"\d+(\.0)?", row.text("count"))):
-        raise RowError("the count must be a whole number above 0, with no separators")
+    if count is not None and not (1 <= count <= LARGEST_COUNT and count.is_integer()):
+        raise RowError("the count must be a whole number above 0")
     asked = Asked(
         line=row.line,
         question="",
@@ -79,7 +84,7 @@ def _asked(row: Row, profile: str) -> Asked:
     )
     request = row.fields.get("request")
     if not request and row.fields.get("messages"):
-        request = {name: row.fields[name] for name in ("messages", "model", "system") if name in row.fields}
+        request = {name: row.fields[name] for name in CHAT_FIELDS if name in row.fields}
     if request and not (isinstance(request, str) and not request.lstrip().startswith("{")):
         _read_chat(asked, _json_object(request, "request"))
     else:
@@ -112,7 +117,8 @@ def _read_chat(asked: Asked, request: dict[str, Any]) -> None:
     chat = FORMATS[route].read(msgspec.json.encode(request))
     if chat.bypass in ("unreadable", "no_question"):
         raise RowError("not a chat request with a user's message")
-    asked.question, asked.context, asked.bypass = chat.question, chat.rest | chat.user, chat.bypass
+    asked.question, asked.context, asked.bypass = chat.question, chat.rest, chat.bypass
+    asked.names_user = bool(chat.user)
 
 
 def _answer(row: Row) -> str | None:

@@ -5,7 +5,7 @@ import hashlib
 import heapq
 import math
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import msgspec
@@ -69,7 +69,7 @@ class Replay:
         self._outcomes: list[tuple[_Shares, int]] = []
         self.replayed = 0
         self.never: Counter[str] = Counter()
-        self.topics: Counter[str] = Counter()
+        self._wordings: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by topic
 
     @property
     def sampled(self) -> int:
@@ -90,7 +90,14 @@ class Replay:
         else:
             self._known[key] = known
             self._outcomes.append((known.shares, repeats))
-            self.topics[known.topic] += asked.count
+            self._wordings[known.topic][asked.question] += asked.count
+
+    def most_asked(self) -> Counter[str]:
+        """Questions that got one answer are counted together, under their commonest wording."""
+        counts: Counter[str] = Counter()
+        for wordings in self._wordings.values():
+            counts[wordings.most_common(1)[0][0]] += wordings.total()
+        return counts
 
     def curve(self) -> list[Point]:
         if self._sample:

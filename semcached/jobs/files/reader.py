@@ -4,7 +4,7 @@ import re
 
 from semcached.errors import InvalidError
 from semcached.jobs.files import jsonl, plain, table
-from semcached.jobs.files.rows import Document, Layout, Remark, RowError, Source
+from semcached.jobs.files.rows import Document, Layout, Remark, RowError, Source, fold
 from semcached.jobs.files.text import read_text
 
 JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
@@ -37,7 +37,7 @@ def _read_into(document: Document, text: str, source: Source, layout: Layout) ->
     elif layout.required != ("question",) or source.columns:
         raise _no_header(layout)
     elif suffix in TABLE_SUFFIXES and not plain.has_labels(text):
-        if not table.read_single_column(document, text, "question"):
+        if fold(text.strip().partition("\n")[0]) in ranks or not table.read_single_column(document, text, "question"):
             raise _no_header(layout)
         document.notes.append(Remark(0, "no header, so every row was read as a question"))
     elif all("\t" in plain.without_bullet(line) for line in text.strip().split("\n")) and not plain.has_labels(text):

@@ -16,6 +16,7 @@ T = TypeVar("T")
 _YES = "true yes y 1 1.0 sim s oui o si ja verdadeiro vrai verdadero wahr"
 _NO = "false no n 0 0.0 nao non nein falso faux falsch"
 BOOLEANS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+_NUMBER = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)  # 1.200 may mean 1200
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|NOME\?|NOM ?\?|VALUE!|VALOR!|VALEUR!|REF!|DIV/0!|N/A|N/D|ERROR!)|Err:5\d\d")
 
 
@@ -72,8 +73,8 @@ class Row(NamedTuple):
     def number(self, column: str) -> float | None:
         if not (text := self.text(column)):
             return None
-        if not re.fullmatch(r"\d+(\.\d+)?", text, re.ASCII):
-            raise RowError(f"the {column} column must be a number such as 90 or 1.5, not {text[:40]!r}")
+        if not _NUMBER.fullmatch(text):
+            raise RowError(f"the {column} column must be a number such as 1200 or 1.5, not {text[:40]!r}")
         return float(text)
 
     @staticmethod
