@@ -31,7 +31,6 @@ from semcached.records import LookupReply
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _STORE_SECONDS = 1  # the longest that a reply's end waits for the store
-_FORWARD_REASONS = {"refresh": "request", "too_old": "request", "expired": "stale"}  # RFC 9211's, by a miss's code
 
 
 class NotCachedError(UnavailableError):
@@ -111,10 +110,10 @@ class Sidecar:
         if warmed and standing is None and not settings.share_across_credentials:
             # The upstream is asked about a new credential only when a warmed answer depends on it.
             waiting = await engine.lookup(exchange.lookup_request(probe=True), shared=warmed)
-            accepted = bool(waiting.hit and waiting.reviewed) and await verify()
+            accepted = _is_warmed(waiting) and await verify()
         request = exchange.lookup_request(refresh=standing is False and not accepted)
         found = await engine.lookup(request, shared=warmed if accepted else (), shadow=self._settings.shadow)
-        if found.hit and found.reviewed and standing and not await verify():
+        if _is_warmed(found) and standing and not await verify():
             return engine.bypass(request, "credential_refused")
         return found
 
@@ -265,7 +264,7 @@ class Sidecar:
         return self._replay_hit(exchange, hit) if hit else None
 
     def _replay_hit(self, exchange: Exchange, found: LookupReply) -> web.Response:
-        completion = Completion(found.answer or "", found.tokens or 0, {} if found.reviewed else found.extra or {})
+        completion = Completion(found.answer or "", found.tokens or 0, {} if _is_warmed(found) else found.extra or {})
         return self._replay(exchange, completion, headers.hit_headers(found))
 
     def _replay(self, exchange: Exchange, completion: Completion, notes: Pairs) -> web.Response:
@@ -291,8 +290,13 @@ class Sidecar:
         return task
 
 
+def _is_warmed(found: LookupReply) -> bool:
+    """What the sidecar stores itself always has `extra`."""
+    return found.hit and bool(found.reviewed or not found.extra)
+
+
 def _forward_headers(found: LookupReply, *notes: str) -> Pairs:
-    forward = "bypass" if found.status == "bypass" else _FORWARD_REASONS.get(found.code, "miss")
+    forward = "bypass" if found.status == "bypass" else "request" if found.code == "refresh" else "miss"
     return headers.forward_headers(found, forward, *notes)
 
 

@@ -22,7 +22,7 @@ FORMATS = {
     "chat": "/api/chat",
     "generate": "/api/generate",
 }
-PROMPT_TOKENS = 11
+PROMPT_TOKENS = 37
 CONTEXT = [7, 8, 9]
 
 
@@ -218,7 +218,7 @@ def _openai(body, plan, words, name):
         return _sse(head | {"object": "chat.completion.chunk", "choices": [choice]})
 
     choice = {"index": 0, "message": {"role": "assistant", "content": "".join(words)} | more, "finish_reason": reason}
-    counted = [_sse(head | {"choices": [], "usage": usage})] * bool(
+    counted = [_sse(head | {"object": "chat.completion.chunk", "choices": [], "usage": usage})] * bool(
         (body.get("stream_options") or {}).get("include_usage")
     )
     return (
