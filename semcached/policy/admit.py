@@ -12,7 +12,7 @@ from semcached.policy.read import Reading
 OPENING, CLOSING = 600, 300
 SHORTEST_CUT_SENTENCE = 5  # words; "the" alone may well be the answer
 
-_DIGITS = re.compile(r"\d")
+_DIGITS = re.compile(r"\d+")
 _REASONING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(?:</\1>|(\Z))", re.DOTALL)
 _CITED = re.compile(r'`[^`\n]*`|"[^"\n]*"|“[^“”\n]*”|«[^«»\n]*»|^>.*', re.MULTILINE)
 _EMPTY_ITEM = re.compile(r"\n *(?:[-*•]|#+|\d\d?[.)])\Z")
@@ -41,16 +41,20 @@ def answer_refusal(question: str, answer: str) -> str | None:
     ends = answer if len(answer) <= OPENING + CLOSING else f"{answer[:OPENING]}\n…{answer[-CLOSING:]}"
     own_words = fold(_CITED.sub(" … ", "\n".join(ends.split("```")[::2])))
     code = _first_match(own_words, "refusal", "unsure", "case_specific")
-    # The translation of "I don't know" is not unsure, nor is the summary of a bill about the asker's case.
-    if code and (code == "refusal" or task_instruction(question) is None):
+    if code and (code == "refusal" or not _only_reworks(question, ends)):
         return code
-    if has_card_number(ends):
+    if has_card_number(ends) and "test" not in own_words:  # documentation lists cards for testing
         return "case_specific"
     return "cut_short" if _is_cut_short(answer) else None
 
 
 def _first_match(folded: str, *codes: str) -> str | None:
     return next((code for code in codes if pattern(code).search(folded)), None)
+
+
+def _only_reworks(question: str, answer: str) -> bool:
+    """The translation of "I don't know" is not unsure. A figure that the question lacks came from somewhere else."""
+    return task_instruction(question) is not None and set(_DIGITS.findall(answer)) <= set(_DIGITS.findall(question))
 
 
 def _is_cut_short(answer: str) -> bool:

@@ -18,7 +18,7 @@ LONGEST_INSTRUCTION = 500  # characters
 
 _JSON_START = re.compile(r'\{\s*+"|\[(?:\s*+[\[{"]|(?<![^\n]\[))')
 _PATH_STEP = re.compile(r"""[^.\[\]'"]+""")
-_JSON_FENCE = re.compile(r"```(?:json)?\s*+\{\}\s*+```", re.IGNORECASE)
+_WRAPPING = re.compile(r"```(?:json)?\s*+(\{\})\s*+```|</?\w+>", re.IGNORECASE)  # a fence around JSON, or a bare tag
 _IN_EXPRESSION = re.compile(r"\{\}(?:(?<=[=(']\{\})|(?<=[=(] \{\})|[.\[]\w)")
 
 
@@ -88,7 +88,7 @@ def path_steps(path: str) -> list[str]:
 
 
 def _spelling_matters(prose: list[str]) -> bool:
-    around = _JSON_FENCE.sub("{}", "{}".join(prose))
+    around = _WRAPPING.sub(r"\1", "{}".join(prose))
     if around.strip() == "{}":
         return False
     asked = fold(f"{around[:LONGEST_INSTRUCTION]}\n{around[-LONGEST_INSTRUCTION:]}")

@@ -42,10 +42,10 @@ _NUMBERED = re.compile(r"(?<![A-Za-z\d])[A-Za-z\d]++(?:[-./][A-Za-z\d]++)*+")
 _LOCAL_PHONE = re.compile(r"\(\d{2,3}\) ?\d{3,5}[ -]\d{4}|(?<!\d)0\d(?:[ .]\d\d){4}|(?<!\d)0\d{2,4} \d{3,4} ?\d{3,4}")
 _PUBLIC_SHAPE = re.compile(
     r"""0x\w+ | \d+(?:\.\d+)+ | \d+0{3} | \d{4}[-/]\d\d?[-/]\d\d?(?:T\d+)? | \d\d?[-/]\d\d?[-/]\d{2,4}
-    | \d\d?[-/]\d{1,4} | \d{4}[-/]\d{4} | \d+x\d+ | 0800\S* | (?:1-)?8(\d)\1-\S+""",
+    | \d\d?[-/]\d{1,4} | (?:19|20)\d\d[-/]\d{4} | \d{5}-\d{3,4} | \d+x\d+ | 0800\S* | (?:1-)?8(\d)\1-\S+""",
     re.VERBOSE,
 )
-_REFERENCE_SHAPE = re.compile(r"[A-Z]{2,5}-(?:[A-Z\d]+-)*\d{5,}")
+_REFERENCE_SHAPE = re.compile(r"[A-Z]{2,5}-(?:[A-Z\d]+-)*\d{5,}|[A-Z]{3,5}-\d{4}(?<!00)")
 _YEAR_OR_AMOUNT = re.compile(r"(?:19|20)\d\d|\d+00|\d+\.\d\d?")
 _OPERATOR = re.compile(r"\d ?[*+×÷^%=] ?\d|\d [-/x] \d")
 

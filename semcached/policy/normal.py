@@ -58,6 +58,8 @@ def _without_closing(text: str) -> str:
         return text
     if closing[0] == "!" and _TAKES_FACTORIAL.search(body):
         return body + closing.rstrip(_CLOSERS.replace("!", ""))
+    if body[-1].isdigit() and closing.startswith(("...", "…")):  # 0.999...
+        return body + "..."
     if detached:  # `git add .`, `what is ??`
         last_word = unaccented(body.rpartition(" ")[2].lower())
         is_subject = closing.rstrip("?") in (".", "..") or last_word in words("wants_object")

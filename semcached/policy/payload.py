@@ -10,7 +10,7 @@ TASK_VERBS = words("translate") | words("rework")
 
 _CODE = re.compile(
     r"""```|~~~
-    | \{[^{}]*[:;="(][^{}]*\} | \{\s*+["\n] | ^\s*+\[.*\]\s*+\Z | \[\s*+["\[{]
+    | \{[^{}:;="(]*+[:;="(][^{}]*+\} | \{\s*+["\n] | \A\s*+\[.*\]\s*+\Z | \[\s*+["\[{]
     | </\w+> | <\w+[ ]\w+=" | <\?\w | \#include[ ]*[<"] | \#!/
     | \)[ ]?(?:\{|=>|;[ ]*$) | =[^=;\n]{1,80};
     | \b(?:def|fn|func|function)[ ]\w+\( | \blambda[ ]\w+: | \bfor[ ]\w+[ ]in[ ]\S{1,80}:
@@ -19,8 +19,13 @@ _CODE = re.compile(
     | Traceback[ ]\(most""",
     re.VERBOSE | re.MULTILINE,
 )
-_CODE_SIGN = re.compile(r"[`~{\[<#()=:*]|SELECT|INSERT|UPDATE|DELETE|CREATE|select")
-_LAYOUT = re.compile(r"[:;{]\s*?\n[ \t]+\S|\n\s*?(?:[-*•|>]|\d+[.)]) .*\n\s*?(?:[-*•|>]|\d+[.)]) |\S\t.*\n.*\S\t")
+_LAYOUT = re.compile(
+    r"""[:;{][ \r]*+\n[ \t]+\S                                  # an indented block
+    | ^(?:[ ]*+(?:[-*•|>]|\d+[.)])[ ].*+(?:\n\s*+|\Z)){2}       # a list
+    | \t.*+\n.*\S\t | \d[ \r]*+\n[ ]*+-?\d                      # a table
+    | ^\w[\w ]{0,20}:\s(?s:.*)^\w[\w ]{0,20}:(?:\s|\Z)          # a form""",
+    re.VERBOSE | re.MULTILINE,
+)
 # A colon that introduces something, unlike those in 10:30, https:// and std::vector.
 _COLON = re.compile(r"(?<!:):(?![\d/:\\)(])|(?<![\d:]):(?=\d)|：")
 _MATERIAL = re.compile(rf"{_COLON.pattern}|\n|(?={QUOTED.pattern})|\{{")
@@ -34,15 +39,13 @@ def is_payload(prompt: str, tidied: str) -> bool:
         or has_code(tidied)
         or ("\n" in prompt and bool(_LAYOUT.search(prompt) or TECHNICAL.search(prompt)))
         or any(tidy(quotation) != quotation for quotation in QUOTED.findall(prompt) if quotation[0] != "«")
-        or task_instruction(tidied) is not None
-        or ("\n" in prompt and task_instruction(prompt) is not None)
-        or (bool(_MATERIAL.search(prompt)) and bool(pattern("task").search(fold(prompt))))  # the task follows its text
+        or any(_sets_task(text) for text in {prompt, tidied})
         or _introduces_material(tidied)
     )
 
 
 def has_code(text: str) -> bool:
-    return bool(_CODE_SIGN.search(text) and _CODE.search(text))
+    return _CODE.search(text) is not None
 
 
 def asked_part(payload: str) -> str:
@@ -52,15 +55,15 @@ def asked_part(payload: str) -> str:
 
 
 def task_instruction(prompt: str) -> str | None:
-    """The words that set a task on a text, "" if they cannot be told from that text, or None if there is no task."""
+    """What is left of a job on a text without that text, or None unless the prompt is clearly such a job."""
     ends = _ends(prompt)
-    opening, *material = _MATERIAL.split(ends.strip(), maxsplit=1)
-    folded = fold(opening)
-    if pattern("translation").search(folded) or ('":' in ends and pattern("task_field").search(fold(ends))):
+    if '":' in ends and pattern("task_field").search(fold(ends)):
         return ""
-    if pattern("task").search(folded) or (material and pattern("task_before_material").search(folded)):
-        return opening
-    return None
+    opening = _MATERIAL.split(ends.strip(), maxsplit=1)[0]
+    folded = fold(opening)
+    if translation := pattern("translation").search(folded):
+        return folded[: translation.start()]
+    return opening if pattern("task").search(folded) else None
 
 
 def split_instruction(payload: str) -> tuple[str, str]:
@@ -76,6 +79,13 @@ def _ends(text: str) -> str:
     """A template puts its instruction and its question at either end of a long prompt."""
     half = LONGEST_QUESTION // 2
     return text if len(text) <= LONGEST_QUESTION else f"{text[:half]}\n{text[-half:]}"
+
+
+def _sets_task(text: str) -> bool:
+    opening, *material = _MATERIAL.split(text, maxsplit=1)
+    return bool(
+        pattern("task").search(fold(text)) or (material and pattern("task_before_material").search(fold(opening)))
+    )
 
 
 def _introduces_material(text: str) -> bool:

@@ -157,11 +157,17 @@ def test_answer_over_several_lines(answer, code):
     assert answer_refusal("A question?", answer) == code
 
 
-@pytest.mark.parametrize("question", ["Translate to English: não sei", json.dumps({"text": "…", "target_lang": "en"})])
-def test_a_translation_may_say_anything_but_a_refusal(question):
-    assert answer_refusal(question, "I don't know.") is None
-    assert answer_refusal(question, "Your balance is $5.") is None
-    assert answer_refusal(question, "I can't translate that.") == "refusal"
+@pytest.mark.parametrize("frame", ["Translate to English: %s", json.dumps({"text": "%s", "to": "en"})])
+def test_a_translation_may_say_anything_but_a_refusal(frame):
+    assert answer_refusal(frame % "não sei", "I don't know.") is None
+    assert answer_refusal(frame % "seu saldo é $5", "Your balance is $5.") is None
+    assert answer_refusal(frame % "olá", "I can't translate that.") == "refusal"
+
+
+def test_a_task_does_not_hide_a_personal_question_or_answer():
+    for question in ("Check this: what is my balance", "What is my balance? Translate the answer into French"):
+        assert question_bypass(read(question)) == "personal"
+    assert answer_refusal("Summarise the account", "Your balance is $5.") == "case_specific"
 
 
 def test_a_long_prompt_is_judged_by_its_question_and_searched_for_private_identifiers():

@@ -68,6 +68,8 @@ DIFFERENT = [
     ("meaning of $?", "meaning of $!"),
     ("meaning of $?", "meaning of $"),
     ("what is ??", "what is !!"),
+    ("round 0.999...", "round 0.999"),
+    ("determinant of\n1 2\n3 4", "determinant of\n1 2 3\n4"),
     ("explain .*?", "explain .*"),
     ("explain cd ..", "explain cd ."),
     ("explain git add .", "explain git add"),
@@ -125,6 +127,7 @@ PAYLOADS = [
     "How do you say thank you in Japanese?",
     "make this friendlier: send the file",
     'fix "me and him goes"',
+    "Context: returns are free.\nQuestion: are returns free?",
     "Rank these\n- apples\n- pears",
     "Traduza para o inglês bom dia",
     "Pode reescrever isso de forma mais educada",
@@ -218,7 +221,10 @@ json_values = st.recursive(
 
 
 @seeded
-@given(json_values, st.sampled_from(["%s", "Translate the values:\n%s\nBe brief.", "Check:\n```json\n%s\n```"]))
+@given(
+    json_values,
+    st.sampled_from(["%s", "Translate the values:\n%s\nBe brief.", "```json\n%s\n```", "Sum <input>%s</input>"]),
+)
 def test_json_hits_whatever_its_spacing_order_or_escapes(value, frame):
     compact = json.dumps({"z": value, "a": "é/"}, separators=(",", ":"), ensure_ascii=False)
     spread = json.dumps({"z": value, "a": "é/"}, indent=3, sort_keys=True)
@@ -340,6 +346,7 @@ def test_the_short_cut_agrees_on_every_example(prompt):
         "a@",
         "1 ",
         "4",
+        ":",
         "SELECT ",
         "```",
         "eyJ",
@@ -347,9 +354,10 @@ def test_the_short_cut_agrees_on_every_example(prompt):
         "<think>",
     ],
 )
-def test_a_megabyte_of_anything_is_read(unit):
+@pytest.mark.parametrize("opening", ["", '{"a": 1} {'])
+def test_a_megabyte_of_anything_is_read(opening, unit):
     """Quadratic work at this size would never finish."""
-    text = unit * (2**20 // len(unit)) + "x"
+    text = opening + unit * (2**20 // len(unit)) + "x"
     reading = read(text, question_path="a.a", question_pattern=r"(?s)(.*)Answer:", volatile_fields=["id"])
     assert reading.key
     question_bypass(reading)
