@@ -1,6 +1,6 @@
 """How many ordinary questions the never-cache rules turn away, and what reading a prompt costs.
 
-    python benchmarks/admission.py banking77.jsonl [--answers banking77_answers.json] [--show]
+    python benchmarks/admission.py banking77.jsonl [--answers banking77_answers.json] [--label LABEL] [--show]
 
 The data is JSON Lines with a "text" field. The answers file is JSON; every string in it is tried as an answer.
 """
@@ -58,10 +58,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--answers", type=Path)
+    parser.add_argument("--label", help='only the rows with this "label"')
     parser.add_argument("--show", action="store_true", help="print what was turned away on standard error")
     options = parser.parse_args()
     with options.data.open(encoding="utf-8") as lines:
-        questions = [json.loads(line)["text"] for line in lines]
+        questions = [row["text"] for row in map(json.loads, lines) if options.label in (None, row.get("label"))]
     report = {
         "turned_away": tally(questions, lambda text: question_bypass(read(text)), options.show),
         "read_as_payloads": tally(questions, lambda text: "payload" if read(text).payload else None, options.show),
