@@ -23,6 +23,13 @@ def test_text_that_a_vector_would_not_cover_is_unreadable(encoder):
     assert not Encoder.load("english", MODEL_DIR).can_read("is this 👍")
 
 
+def test_sentencepiece_gives_the_vectors_that_fastembeds_own_tokenizer_does(encoder):
+    stock = Encoder.load(str(built_in("multilingual").folder(MODEL_DIR)), MODEL_DIR)
+    for text in ["Não posso  cancelar?", "привет, 你好 👍", "ｆｕｌｌ ① width\n", "𓀀 unknown", "word " * 200]:
+        assert stock.embed([text])[0] @ encoder.embed([text])[0] > 0.99999
+        assert stock.can_read(text) == encoder.can_read(text)
+
+
 def test_a_local_folder_is_a_model_of_its_own_name():
     built = Encoder.load("english", MODEL_DIR)
     local = Encoder.load(str(built_in("english").folder(MODEL_DIR)), MODEL_DIR)

@@ -38,26 +38,26 @@ def build(model: Model, model_dir: Path) -> None:
         if (folder / MANIFEST_FILE).exists():
             return
         print(f"Fetching {model.repository}, once, into {model_dir}", file=sys.stderr)
-        for name in (*TOKENIZER_FILES, WEIGHTS_FILE):
+        for name in (*TOKENIZER_FILES, *model.extra_files, WEIGHTS_FILE):
             hf_hub_download(model.repository, name, revision=model.revision, local_dir=downloads)
         for leftover in (draft, folder):
             shutil.rmtree(leftover, ignore_errors=True)
         draft.mkdir()
         _write_tokenizer(model, downloads, draft)
-        _write_checked_graph(downloads, draft)
+        _write_checked_graph(model, downloads, draft)
         os.sync()
         draft.rename(folder)
         shutil.rmtree(downloads)
 
 
 def _write_tokenizer(model: Model, downloads: Path, draft: Path) -> None:
-    for name in TOKENIZER_FILES:
+    for name in (*TOKENIZER_FILES, *model.extra_files):
         shutil.copyfile(downloads / name, draft / name)
     settings = draft / "tokenizer_config.json"
     settings.write_text(json.dumps(json.loads(settings.read_bytes()) | {"model_max_length": model.window}))
 
 
-def _write_checked_graph(downloads: Path, draft: Path) -> None:
+def _write_checked_graph(model: Model, downloads: Path, draft: Path) -> None:
     weights, config = load_file(downloads / WEIGHTS_FILE), json.loads((downloads / "config.json").read_bytes())
     data_file = draft / "weights.bin"
 
@@ -66,7 +66,7 @@ def _write_checked_graph(downloads: Path, draft: Path) -> None:
         # In a file of their own the weights are mapped, so words never seen cost no memory.
         graph = bert_graph(weights, config, peak)
         onnx.save(graph, draft / MODEL_FILE, save_as_external_data=True, location=data_file.name)
-        return Encoder.from_folder(draft, draft.parent, threads=1).embed(PROBES)
+        return Encoder.from_folder(draft, draft.parent, threads=1, built=model).embed(PROBES)
 
     exact = write_and_probe(None)
     if (exact * write_and_probe(INT8_PEAK)).sum(axis=1).min() < LEAST_AGREEMENT:

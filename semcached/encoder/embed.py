@@ -4,16 +4,19 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from fastembed import TextEmbedding
 from fastembed.common.model_description import ModelSource, PoolingType
+from fastembed.text.custom_text_embedding import CustomTextEmbedding
+from fastembed.text.text_embedding_base import TextEmbeddingBase
 from numpy.typing import NDArray
 
-from semcached.encoder.models import MANIFEST_FILE, MODEL_FILE, Model, built_in
+from semcached.encoder.models import MANIFEST_FILE, MODEL_FILE, PIECES_FILE, Model, built_in
+from semcached.encoder.pieces import Pieces
 from semcached.errors import ModelError
 
 Vector = NDArray[np.float32]
@@ -28,12 +31,30 @@ UNKNOWN_TOKENS = ("<unk>", "[UNK]")
 LONGEST_TEXT = 4000  # characters; tokenising costs time even where the window then cuts the text
 
 
+class _Embedding(CustomTextEmbedding):
+    @classmethod
+    def add_extra_session_options(cls, session_options: Any, extra_options: dict[str, Any]) -> None:
+        # Helper threads would otherwise spin on after each run, on cores that the language model wants.
+        session_options.add_session_config_entry("session.force_spinning_stop", "1")
+
+
+class _PieceEmbedding(_Embedding):
+    def _load_tokenizer(self, model_dir: Path) -> None:
+        self.tokenizer = Pieces(model_dir)  # type: ignore[assignment]
+
+    def _batch_tokenizer(self, **kwargs: Any) -> None:
+        return None
+
+    def _token_counts(self, texts: Iterable[str], batch_size: int = 256) -> list[int]:
+        return [len(self.tokenize([text])[0].ids) for text in texts]
+
+
 class Encoder:
     """May be shared between threads."""
 
-    def __init__(self, model: TextEmbedding, name: str) -> None:
+    def __init__(self, model: TextEmbeddingBase, name: str) -> None:
         self._model, self.name = model, name
-        self._tokenizer: Any = model.model.tokenizer  # type: ignore[attr-defined]
+        self._tokenizer: Any = model.tokenizer  # type: ignore[attr-defined]
         self._window: int = self._tokenizer.truncation["max_length"]
         self._unknown = {self._tokenizer.token_to_id(token) for token in UNKNOWN_TOKENS}
         self.probe: Vector = self.embed(PROBES[:1])[0]
@@ -46,14 +67,14 @@ class Encoder:
                 return cls._from_built(model, model_dir, threads)
             if Path(name).is_dir():
                 return cls.from_folder(Path(name), model_dir, threads)
-            return cls(TextEmbedding(name, cache_dir=str(model_dir), threads=threads), name)
+            return cls(TextEmbedding(name, cache_dir=str(model_dir), threads=threads).model, name)
         except ModelError:
             raise
         except Exception as error:  # onnxruntime and tokenizers raise bare Exceptions
             raise ModelError(f"cannot load the model {name!r}: {' '.join(str(error).split())}") from error
 
     @classmethod
-    def from_folder(cls, folder: Path, model_dir: Path, threads: int) -> Self:
+    def from_folder(cls, folder: Path, model_dir: Path, threads: int, built: Model | None = None) -> Self:
         """A mean-pooled ONNX encoder, beside its tokenizer's files."""
         name = f"local/{os.urandom(8).hex()}"  # fastembed's registry is process-wide and refuses repeats
         TextEmbedding.add_custom_model(
@@ -64,14 +85,14 @@ class Encoder:
             dim=json.loads((folder / "config.json").read_bytes())["hidden_size"],
             model_file=MODEL_FILE if (folder / MODEL_FILE).exists() else f"onnx/{MODEL_FILE}",
         )
-        model = TextEmbedding(name, cache_dir=str(model_dir), threads=threads, specific_model_path=str(folder))
-        return cls(model, str(folder))
+        kind = _PieceEmbedding if built and PIECES_FILE in built.extra_files else _Embedding
+        model = kind(name, cache_dir=str(model_dir), threads=threads, specific_model_path=str(folder))
+        return cls(model, built.alias if built else str(folder))
 
     @classmethod
     def _from_built(cls, model: Model, model_dir: Path, threads: int) -> Self:
         folder = prepare(model, model_dir)
-        encoder = cls.from_folder(folder, model_dir, threads)
-        encoder.name = model.alias
+        encoder = cls.from_folder(folder, model_dir, threads, model)
         if not encoder.probe @ json.loads((folder / MANIFEST_FILE).read_bytes())["probe"] > 0.97:
             raise ModelError(f"the model in {folder} gives wrong vectors here: delete that folder to rebuild it")
         return encoder

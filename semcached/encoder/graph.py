@@ -49,8 +49,9 @@ class _Bert:
 
     def add_and_norm(self, source: str, skip: str, name: str) -> str:
         gain, bias = (self.constant(self.weights[f"{name}.LayerNorm.{part}"]) for part in ("weight", "bias"))
-        epsilon = self.config["layer_norm_eps"]
-        return self.node("SkipLayerNormalization", source, skip, gain, bias, domain=FUSED, epsilon=epsilon)
+        # Sum, because onnxruntime would fuse an Add into SkipLayerNormalization, which is far slower on a CPU.
+        total = self.node("Sum", source, skip)
+        return self.node("LayerNormalization", total, gain, bias, epsilon=self.config["layer_norm_eps"])
 
     def embeddings(self) -> str:
         table = self.weights["embeddings.word_embeddings.weight"]

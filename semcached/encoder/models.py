@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MODEL_FILE = "model.onnx"
+PIECES_FILE = "sentencepiece.bpe.model"
 MANIFEST_FILE = "semcached.json"
 
 
@@ -12,6 +13,7 @@ class Model(NamedTuple):
     repository: str
     revision: str
     window: int  # tokens, as trained; the tokenizer's own files claim more
+    extra_files: tuple[str, ...] = ()
 
     def folder(self, model_dir: Path) -> Path:
         return model_dir / f"{self.alias}-{self.revision[:8]}"
@@ -23,6 +25,7 @@ MODELS = (
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
         128,
+        (PIECES_FILE,),
     ),
     Model("english", "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41", 256),
 )

@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,22 +54,38 @@ class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
         pass
 
 
-class _ReadOnlyCache(diskcache.Cache):  # type: ignore[misc]
-    """The stock constructor writes its settings, which a full or read-only disk refuses."""
+class _Cache(diskcache.Cache):  # type: ignore[misc]
+    def __init__(self, folder: Path) -> None:
+        schema = resources.files(__package__).joinpath("schema.sql").read_text()
+        try:
+            super().__init__(folder, timeout=BUSY_TIMEOUT, disk=_BytesOnly, **_SETTINGS)
+            self._con.executescript(f"BEGIN; {schema} COMMIT;")
+        except BaseException:
+            self.close()
+            raise
 
-    statistics, eviction_policy = False, "none"
+    def query(self, statement: str, values: Sequence[object]) -> list[Any]:
+        return list(self._con.execute(statement, values))
+
+
+class _ReadOnlyCache:
+    """diskcache writes its settings as it opens, which a full or read-only disk refuses."""
 
     def __init__(self, folder: Path) -> None:
-        self._disk, self._local, self._txn_id = _BytesOnly(folder), threading.local(), None
-        self._folder = folder
+        self._file, self._log = folder / DBNAME, folder / f"{DBNAME}-wal"
 
-    @property
-    def _con(self) -> sqlite3.Connection:
+    def query(self, statement: str, values: Sequence[object]) -> list[Any]:
         # Reading a log needs a shared-memory file, which exists if a log does; with no log, do without both.
-        log_file = self._folder / f"{DBNAME}-wal"
-        mode = "mode=ro" if log_file.exists() and log_file.stat().st_size else "immutable=1"
-        # One for each statement: while any is open, SQLite lets no connection of this process write.
-        return sqlite3.connect(f"{(self._folder / DBNAME).as_uri()}?{mode}", uri=True, isolation_level=None)
+        mode = "mode=ro" if self._log.exists() and self._log.stat().st_size else "immutable=1"
+        # Closed each time: while one is open, SQLite lets no connection of this process write.
+        with closing(sqlite3.connect(f"{self._file.as_uri()}?{mode}", uri=True)) as connection:
+            return list(connection.execute(statement, values))
+
+    def get(self, key: int) -> object:
+        return next((row[0] for row in self.query("SELECT value FROM Cache WHERE key = ? AND raw = 1", [key])), None)
+
+    def close(self) -> None:
+        pass
 
 
 def _is_damage(error: Exception) -> bool:
@@ -83,7 +99,7 @@ class Database:
         self._folder, self._turn = folder, threading.RLock()
         self.damaged = False
         try:
-            self._cache = self._open()
+            self._cache: Any = _Cache(self._folder)
         except _FAILURES as error:
             if _is_damage(error):
                 self.start_afresh()
@@ -97,7 +113,7 @@ class Database:
 
     def try_writable(self) -> None:
         with self._turn, suppress(*_FAILURES):
-            self._cache = self._open()
+            self._cache = _Cache(self._folder)
 
     def start_afresh(self) -> None:
         """Sets a damaged database aside, whole, and opens an empty one."""
@@ -106,7 +122,7 @@ class Database:
             try:
                 self._folder.rename(aside)
                 self._folder.mkdir(mode=0o700)
-                self._cache, self.damaged = self._open(), False
+                self._cache, self.damaged = _Cache(self._folder), False
             except _FAILURES as error:
                 raise self._failure(error) from error
         log.error("the database was damaged; it is now in %s, and the cache starts empty", aside)
@@ -123,7 +139,7 @@ class Database:
 
     def rows(self, statement: str, *values: object) -> list[Any]:
         try:
-            found: list[Any] = self._cache._con.execute(statement, values).fetchall()
+            found: list[Any] = self._cache.query(statement, values)
         except _FAILURES as error:
             raise self._failure(error) from error
         return found
@@ -142,6 +158,8 @@ class Database:
     def transaction(self) -> Iterator[None]:
         """Survives a crash of the process once it ends. To survive a power cut too, `sync`."""
         with self._turn:
+            if self.read_only:
+                raise UnavailableError("the store cannot be written: its disk is full or read-only")
             try:
                 with self._cache.transact():
                     yield
@@ -175,12 +193,6 @@ class Database:
 
     def close(self) -> None:
         self._cache.close()
-
-    def _open(self) -> Any:
-        cache = diskcache.Cache(self._folder, timeout=BUSY_TIMEOUT, disk=_BytesOnly, **_SETTINGS)
-        schema = resources.files(__package__).joinpath("schema.sql").read_text()
-        cache._con.executescript(f"BEGIN; {schema} COMMIT;")
-        return cache
 
     def _failure(self, error: Exception) -> UnavailableError:
         self.damaged |= _is_damage(error)
