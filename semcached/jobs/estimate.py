@@ -7,7 +7,6 @@ import msgspec
 from msgspec import Struct
 
 from semcached.config import Config
-from semcached.jobs import bulk
 from semcached.jobs.files import Document, Remark
 from semcached.jobs.files.spreadsheet import BOM, csv_line
 from semcached.jobs.history import Asked
@@ -18,6 +17,7 @@ from semcached.jobs.transfer import replacing
 NOT_WORTH_IT = 0.15
 DO_IT_FIRST = 0.40
 FEW_REQUESTS = 200
+STILL_FILLING = 1.25  # the last quarter's share served, against the whole history's
 
 Verdict = Literal["probably not worth it", "worth a trial", "do it first"]
 
@@ -34,6 +34,7 @@ class Estimate(Struct, kw_only=True):
     distinct: int
     ceiling: float
     served: float
+    served_at_end: float  # of the last quarter of the requests, when the cache was fullest
     exact: float
     semantic: float
     never_cacheable: float
@@ -53,13 +54,12 @@ async def estimate(
 ) -> Estimate:
     async with scratch_engine(config) as engine:
         replay = Replay(engine, config, history, replay_limit)
-        with bulk.progress("Replaying", len(history)) as bar:
-            for asked, key in zip(history, replay.keys, strict=True):
-                await replay.take(asked, key)
-                bar.update()
+        await replay.run()
 
     requests, curve = sum(asked.count for asked in history), replay.curve()
     final = curve[-1]
+    start = next((point for point in reversed(curve) if point.requests <= 0.75 * requests), Point(0, 0, 0, 0))
+    at_end = (final.served * requests - start.served * start.requests) / (requests - start.requests)
     cacheable = [asked for asked in history if not asked.bypass]
     with_answers = sum(asked.answer is not None for asked in cacheable) / max(len(cacheable), 1)
     result = Estimate(
@@ -67,10 +67,11 @@ async def estimate(
         distinct=replay.distinct,
         ceiling=final.ceiling,
         served=final.served,
+        served_at_end=round(min(max(at_end, 0), 1), 3),
         exact=final.exact,
         semantic=round(final.served - final.exact, 4),
         never_cacheable=round(replay.never.total() / requests, 4),
-        verdict=_verdict(final, floor=with_answers < 0.5 or replay.sampled > 0),
+        verdict=_verdict(final, floor=with_answers < 0.5 or replay.sampled > 0 or at_end >= NOT_WORTH_IT),
         with_answers=round(with_answers, 4),
         replayed=replay.replayed,
         never_cacheable_by_reason=dict(replay.never.most_common()),
@@ -115,6 +116,8 @@ def _caveats(result: Estimate, sampled: int, history: list[Asked]) -> list[str]:
         f"The first {result.replayed:,} new questions were replayed, and {sampled:,} of the rest looked up at "
         "random. Exact repeats are counted in full; the semantic share and the ceiling are low estimates. "
         "Raise --replay-limit to replay more.": sampled > 0,
+        f"The cache was still filling: it served {result.served_at_end:.0%} of the last quarter. A longer history "
+        "would show more.": result.served_at_end > STILL_FILLING * result.served,
         "The history has no times, so nothing expired. If it spans more than the TTL, fewer would hit.": not timed,
         "Requests name their users. The proxy serves this share only with `share_across_users = true`.": names_users,
         f"{result.requests:,} requests are few; the shares usually grow with more.": result.requests < FEW_REQUESTS,

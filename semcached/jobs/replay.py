@@ -1,11 +1,13 @@
 """Replays past traffic through an engine, and counts what became of each request."""
 
+import asyncio
 import functools
 import hashlib
 import heapq
 import math
 import random
 from collections import Counter, defaultdict
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -14,14 +16,17 @@ from msgspec import Struct
 from semcached.config import Config
 from semcached.engine import Engine
 from semcached.errors import InvalidError, TooLargeError
+from semcached.jobs import bulk
 from semcached.jobs.faq import reader
 from semcached.jobs.history import Asked
-from semcached.jobs.matching import is_vetoed
+from semcached.jobs.matching import could_come_to_hit
 from semcached.policy.admit import answer_refusal, question_bypass
 from semcached.records import LONGEST_TTL, LookupReply, LookupRequest, StoreRequest
 
-CLOSE_MATCH = 0.9  # the similarity from which an earlier question counts towards the ceiling
+CLOSE_MATCH = 0.85  # the similarity from which an earlier question counts towards the ceiling
 CURVE_POINTS = 40
+LOOK_AHEAD = 256  # requests; well within the vectors that the engine remembers
+EMPTY_VERSION = "look-ahead"
 SAMPLED_SHARE = 5  # past the replay limit, one lookup is sampled for every five that were replayed
 
 
@@ -54,11 +59,11 @@ class Replay:
     """Only a question's first occurrence reaches the engine: its repeats fare alike until the answer expires."""
 
     def __init__(self, engine: Engine, config: Config, history: list[Asked], limit: int) -> None:
-        self._engine, self._limit = engine, limit
+        self._engine, self._history, self._limit = engine, history, limit
         self._settings = {profile: config.settings(profile) for profile in {asked.profile for asked in history}}
         self._reasons: dict[int, str] = {}
-        self.keys = self._read(history)
-        self.distinct = len({key for key in self.keys if key is not None})
+        self._keys = self._read(history)
+        self.distinct = len({key for key in self._keys if key is not None})
         self._sample_rate = limit / SAMPLED_SHARE / max(self._most_lookups(history) - limit, 1)
         self._random = random.Random(0)
         self._known: dict[int, _Known] = {}
@@ -75,7 +80,33 @@ class Replay:
     def sampled(self) -> int:
         return len(self._sample)
 
-    async def take(self, asked: Asked, key: int | None) -> None:
+    async def run(self) -> None:
+        """One request at a time, while another core embeds the questions that come next."""
+        ready: asyncio.Queue[None] = asyncio.Queue(LOOK_AHEAD)
+        ahead = asyncio.create_task(self._look_ahead(ready))
+        try:
+            with bulk.progress("Replaying", len(self._history)) as bar:
+                for asked, key in zip(self._history, self._keys, strict=True):
+                    await ready.get()
+                    await self._take(asked, key)
+                    bar.update()
+        finally:
+            ahead.cancel()
+
+    async def _look_ahead(self, ready: asyncio.Queue[None]) -> None:
+        """A lookup in an empty shard does nothing but leave its vector for the real one."""
+        unseen = 0  # keys are numbered in order of first occurrence
+        for asked, key in zip(self._history, self._keys, strict=True):
+            if key == unseen < self._limit:
+                unseen += 1
+                request = LookupRequest(
+                    question=asked.question, profile=asked.profile, kb_version=EMPTY_VERSION, probe=True
+                )
+                with suppress(Exception):  # the real lookup meets the same failure, and reports it
+                    await self._engine.lookup(request)
+            await ready.put(None)
+
+    async def _take(self, asked: Asked, key: int | None) -> None:
         now = asked.time or 0
         if key is None:
             self._never(asked.bypass or "", asked.count)
@@ -134,7 +165,7 @@ class Replay:
         """A question is new again each time that its answer expires."""
         expires: dict[int, float] = {}
         lookups = 0
-        for asked, key in zip(history, self.keys, strict=True):
+        for asked, key in zip(history, self._keys, strict=True):
             if key is not None and expires.get(key, -math.inf) <= (asked.time or 0):
                 expires[key] = (asked.time or 0) + self._settings[asked.profile].ttl
                 lookups += 1
@@ -146,7 +177,7 @@ class Replay:
         shares, found = self._inferred, None
         if replaying or self._random.random() < self._sample_rate:
             found = await self._lookup(asked)
-            close = found.hit or ((found.similarity or 0) >= CLOSE_MATCH and not is_vetoed(found))
+            close = found.hit or ((found.similarity or 0) >= CLOSE_MATCH and could_come_to_hit(found))
             shares = _Shares(found.status == "exact", found.status == "semantic", close)
             self.replayed += replaying
             self._sample += [] if replaying else [shares]

@@ -13,7 +13,7 @@ from semcached.jobs import bulk
 from semcached.jobs.faq import Faq, Form, Item, distinct, normal_form, settings_of
 from semcached.jobs.files import Document, Remark
 from semcached.jobs.generate import GenerationError, Generator, Model, UnfinishedError, open_generator
-from semcached.jobs.matching import is_vetoed
+from semcached.jobs.matching import passed_vetoes
 from semcached.records import Context, EntryView, LookupReply, StoreReply, StoreRequest
 
 NO_MODEL = "no answer, and no model to write one; give --upstream or --command"
@@ -189,7 +189,7 @@ class _Run:
         found = await self._probe(phrasing)
         if found.status == "exact" and (found.reviewed or found.id in self._lines):
             return
-        if found.answer == entry.answer or (not found.hit and found.nearest == entry.question and not is_vetoed(found)):
+        if found.answer == entry.answer or (not found.hit and found.nearest == entry.question and passed_vetoes(found)):
             child = msgspec.structs.replace(entry, question=phrasing, parent=entry.id, reviewed=False, hits=0, flags=0)
             self._summary.phrasings += sum(reply.stored for reply in bulk.import_entries(self._client, [child]))
         else:
