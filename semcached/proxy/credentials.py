@@ -2,7 +2,10 @@
 
 import asyncio
 import math
+import re
 import time
+
+from aiohttp import ClientResponse
 
 from semcached.proxy.formats.base import Format
 from semcached.proxy.headers import Caller, Headers, Pairs, credential_digest
@@ -17,7 +20,7 @@ from semcached.proxy.upstream import (
     UpstreamTimeoutError,
 )
 
-_PAST_THE_GATE = (400, 422)  # servers look at the credential before the body
+_ABOUT_THE_CREDENTIAL = re.compile(rb"\bkey\b|api.?key|\btoken\b|auth|credential|bearer", re.IGNORECASE)
 _ANONYMOUS = credential_digest([], "")
 _TRUSTED_SECONDS = 60
 _PROBE_SECONDS = 2
@@ -64,11 +67,12 @@ class Credentials:
     async def _probe(self, caller: Caller, target: str, wire: Format, model: str) -> bool:
         """Uses the route itself, since servers that guard it may leave their listings open.
 
-        An empty request costs the model nothing. Where its reply settles nothing, a request for one token does.
+        An invalid request costs the model nothing, and a complaint about its body shows that it got past the gate.
+        Where its reply settles nothing, a request for one token does.
         """
-        for fields in ({}, wire.ask(model, "Hi", 1)):
+        for fields in (wire.invalid_request, wire.ask(model, "Hi", 1)):
             try:
-                reply, _ = await self._upstream.fetch(Call.on_behalf_of(caller, target, fields), _PROBE_SECONDS)
+                reply, body = await self._upstream.fetch(Call.on_behalf_of(caller, target, fields), _PROBE_SECONDS)
             except (UpstreamDownError, UpstreamTimeoutError):
                 break
             except UpstreamError:
@@ -76,7 +80,7 @@ class Credentials:
             if reply.status in REFUSALS:
                 self.refuse(caller)
                 return False
-            if 200 <= reply.status < 300 or (not fields and reply.status in _PAST_THE_GATE):
+            if 200 <= reply.status < 300 or (fields is wire.invalid_request and _faults_the_body(reply, body)):
                 self.accept(caller, reply.headers)
                 return True
             if reply.status in OUTAGES:
@@ -95,3 +99,8 @@ class Credentials:
             oldest = next(iter(self._verdicts))
             del self._verdicts[oldest]
             self._heard_at.pop(oldest, None)
+
+
+def _faults_the_body(reply: ClientResponse, body: bytes) -> bool:
+    """Some gateways say 400 to a bad key too. A 422 is FastAPI's, and may come before the handler's own check."""
+    return reply.status == 400 and "WWW-Authenticate" not in reply.headers and not _ABOUT_THE_CREDENTIAL.search(body)

@@ -28,8 +28,8 @@ class Seat:
 class Flight:
     """Holds at most `window` bytes. The fastest reader sets the pace, and one left a window behind is dropped."""
 
-    def __init__(self, form: Hashable = None, window: int = PRIVATE_WINDOW) -> None:
-        self.form = form
+    def __init__(self, request_id: str = "", form: Hashable = None, window: int = PRIVATE_WINDOW) -> None:
+        self.request_id, self.form = request_id, form  # the first asker's
         self.task: asyncio.Task[None] | None = None  # fills the flight; cancelled when the last reader leaves
         self.started_at = 0.0  # when the upstream was called
         self.status = 0

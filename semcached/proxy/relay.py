@@ -32,7 +32,10 @@ async def fill(flight: Flight, reply: aiohttp.ClientResponse, transcript: Transc
         ready = transcript.feed(data) if data else transcript.close()
         flight.reply_id = transcript.reply_id
         if transcript.ended and not ended:
-            # Stored before any client sees the end, so that the next thing it asks can hit.
+            # Only the last line waits for the store: a client that has seen the end may ask again and expect a hit.
+            last_line = ready.rstrip().rfind(b"\n") + 1 if transcript.chat.stream else 0
+            await flight.publish(ready[:last_line])
+            ready = ready[last_line:]
             ended, completion = True, transcript.completion()
             flight.stored = (
                 await keep(completion, time.monotonic() - flight.started_at) if keep and completion else False

@@ -40,15 +40,13 @@ class Revisions:
         self._listings: tuple[str, ...] = _LISTINGS  # the one that last told revisions comes first
         self._checked_at = -math.inf
         self._worth_waiting = True
-        self._refused: tuple[str, float] = ("", 0)  # a credential that may not list, and when that was found
+        self._refused: set[str] = set()  # credentials lately found not to be allowed a listing
         self._check: asyncio.Task[None] | None = None
 
     async def of(self, model: str, caller: Caller) -> str:
         """At most `interval` old while the upstream is up. Steady traffic renews it without waiting."""
-        now = time.monotonic()
-        age = now - self._checked_at
-        may_list = self._refused[0] != caller.credential or now - self._refused[1] > self._interval
-        if age > self._interval / 2 and may_list:
+        age = time.monotonic() - self._checked_at
+        if age > self._interval / 2 and caller.credential not in self._refused:
             if not self._check or self._check.done():
                 self._check = asyncio.create_task(self._look(caller))
             if age > self._interval and self._worth_waiting:
@@ -78,7 +76,8 @@ class Revisions:
                 self._listings = (listing, *(other for other in _LISTINGS if other != listing))
                 break
         if refused and not found:
-            self._refused = (caller.credential, time.monotonic())
+            self._refused.add(caller.credential)
+            asyncio.get_running_loop().call_later(self._interval, self._refused.discard, caller.credential)
         else:
             self._checked_at, self._worth_waiting = time.monotonic(), True
             self._learn(found)

@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Coroutine, Hashable
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from multidict import CIMultiDict
 
 from semcached.config import Config
 from semcached.engine import Engine
-from semcached.errors import SemcachedError, TooLargeError, UnavailableError
+from semcached.errors import InvalidError, SemcachedError, TooLargeError, UnavailableError
 from semcached.proxy import access, headers, relay
 from semcached.proxy.credentials import Credentials
 from semcached.proxy.exchange import Exchange
@@ -77,6 +77,8 @@ class Sidecar:
             body = await request.read()
         except web.HTTPRequestEntityTooLarge as error:
             raise TooLargeError(f"the request is over `max_body`, {self._settings.max_body} bytes") from error
+        except web.RequestPayloadError as error:
+            raise InvalidError("the request's body is damaged or wrongly compressed") from error
         return Exchange(request, wire, body, wire.read(body), controls, caller)
 
     async def _serve(self, exchange: Exchange) -> web.StreamResponse:
@@ -121,12 +123,12 @@ class Sidecar:
         key = self._flight_key(exchange, found)
         flights = [flight for flight in self._flights.get(key, ()) if flight.admits(exchange.began)]
         if flights and not any(flight.form == exchange.chat.form for flight in flights):
-            with flights[0].seat() as seat:  # the same request in another form: replay its outcome
+            with self._join(flights[0], found) as seat:  # the same request in another form: replay its outcome
                 if completion := await flights[0].outcome(seat):
                     return self._replay(exchange, completion, _forward_headers(found, "collapsed"))
         for flight in self._flights.get(key, ()):
             if flight.form == exchange.chat.form and flight.admits(exchange.began):
-                with flight.seat() as seat:
+                with self._join(flight, found) as seat:
                     first = await flight.read(seat)
                     if flight.status not in REFUSALS:  # which was about the first asker's credential
                         return await self._deliver(exchange, found, flight, seat, first, joined=True)
@@ -142,8 +144,12 @@ class Sidecar:
         key = self._engine.flight_key(found.request_id)
         return None if key is None else (key, controls.ttl, *controls.sources)
 
+    def _join(self, flight: Flight, found: LookupReply) -> AbstractContextManager[Seat]:
+        self._engine.share(found.request_id, flight.request_id)
+        return flight.seat()
+
     def _launch(self, exchange: Exchange, found: LookupReply, key: Hashable) -> Flight:
-        flight = Flight(exchange.chat.form, PRIVATE_WINDOW if key is None else SHARED_WINDOW)
+        flight = Flight(found.request_id, exchange.chat.form, PRIVATE_WINDOW if key is None else SHARED_WINDOW)
         flight.task = self._spawn(self._generate(exchange, found, flight))
         if key is not None:
             self._flights.setdefault(key, []).append(flight)

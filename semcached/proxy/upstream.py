@@ -97,6 +97,8 @@ class Upstream:
     @asynccontextmanager
     async def open(self, call: Call) -> AsyncIterator[aiohttp.ClientResponse]:
         """Leaving before the reply's end closes the connection, which is how a server learns to stop generating."""
+        if self._session.closed:
+            raise UpstreamDownError("the sidecar is stopping")
         url = URL(self.url + call.target, encoded=True)
         uploading = isinstance(call.body, aiohttp.StreamReader)  # takes as long as the client does
         try:

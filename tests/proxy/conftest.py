@@ -16,7 +16,7 @@ credential_headers = ["X-Badge"]
 ignored_fields = ["trace"]
 [profiles]
 audited = {audit_rate = 1}
-judged = {judge = true}
+judged = {judge = true, max_wrong_rate = 0}
 off = {enabled = false}
 open = {share_across_credentials = true, share_across_users = true}
 rag = {question_pattern = 'Question: (.*)$'}

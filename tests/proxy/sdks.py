@@ -1,4 +1,7 @@
-"""Each official client, asking one question. All return the text and the headers of the reply."""
+"""Each official client, asking one question. All return the reply's text and headers.
+
+They ask for one sentence, since a small real model runs on to its token limit otherwise.
+"""
 
 import anthropic
 import ollama
@@ -9,7 +12,7 @@ def _openai(url, headers, model, question, stream, key):
     with openai.OpenAI(base_url=f"{url}/v1", api_key=key, default_headers=headers, max_retries=0) as client:
         messages = [{"role": "user", "content": question}]
         raw = client.chat.completions.with_raw_response.create(
-            model=model, messages=messages, stream=stream, temperature=0, max_tokens=200
+            model=model, messages=messages, stream=stream, temperature=0, max_tokens=20, stop=["."]
         )
         if stream:
             return "".join(chunk.choices[0].delta.content or "" for chunk in raw.parse() if chunk.choices), raw.headers
@@ -19,7 +22,8 @@ def _openai(url, headers, model, question, stream, key):
 def _anthropic(url, headers, model, question, stream, key):
     with anthropic.Anthropic(base_url=url, api_key=key, default_headers=headers, max_retries=0) as client:
         messages = [{"role": "user", "content": question}]
-        request = {"model": model, "max_tokens": 200, "messages": messages, "extra_body": {"temperature": 0}}
+        request = {"model": model, "max_tokens": 20, "messages": messages}
+        request |= {"stop_sequences": ["."], "extra_body": {"temperature": 0}}
         if stream:
             with client.messages.stream(**request) as events:
                 return events.get_final_text(), events.response.headers
@@ -31,7 +35,11 @@ def _ollama(route):
     def ask(url, headers, model, question, stream, key):
         replies = []
         with ollama.Client(url, headers=headers, event_hooks={"response": [replies.append]}) as client:
-            request = {"model": model, "stream": stream, "options": {"temperature": 0, "num_predict": 200}}
+            request = {
+                "model": model,
+                "stream": stream,
+                "options": {"temperature": 0, "num_predict": 20, "stop": ["."]},
+            }
             if route == "chat":
                 parts = client.chat(messages=[{"role": "user", "content": question}], **request)
             else:

@@ -82,6 +82,15 @@ def test_an_answer_begun_before_a_flush_is_neither_shared_nor_stored(proxy, upst
     assert before.finish().text != after.finish().text == proxy.ask(QUESTION).text
 
 
+def test_a_client_that_shared_an_answer_can_withdraw_it(proxy, upstream, gate, crowd):
+    upstream.plan(QUESTION, gate=gate)
+    clients = [crowd(proxy) for _ in range(2)]
+    gate.set()
+    assert (
+        proxy.daemon.client.feedback(clients[1].finish().headers["Semcached-Request-Id"], False).action == "withdrawn"
+    )
+
+
 def test_the_first_client_may_leave(proxy, upstream, gate, crowd, stream):
     upstream.plan(QUESTION, gate=gate, text="Open the settings page.")
     first, second = crowd(proxy, stream=stream), crowd(proxy, stream=stream)

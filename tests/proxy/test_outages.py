@@ -5,6 +5,9 @@ import ollama
 import openai
 import pytest
 
+from semcached.config import ProxySettings
+from semcached.errors import InvalidError
+from semcached.proxy.upstream import base_url
 from tests.proxy.sdks import ask_with_sdk
 from tests.proxy.support import start_sidecar
 from tests.support import SEMCACHED, wait_for
@@ -107,9 +110,11 @@ def test_shadow_mode_serves_nothing_and_reports_what_would_have_hit(daemon, upst
         "http://localhost:11435",
     ],
 )
-def test_a_bad_upstream_is_refused_in_one_line(daemon, url):
-    daemon.config.write_text("semantic = false")
-    result = daemon.cli("serve", "--upstream", url, check=False)
-    assert result.returncode
-    assert "upstream" in result.stderr
-    assert "secret" not in result.stderr
+def test_a_bad_upstream_is_refused(url):
+    with pytest.raises(InvalidError, match="upstream") as raised:
+        base_url(ProxySettings(upstream=url))
+    assert "secret" not in str(raised.value)
+
+
+def test_an_upstream_may_be_given_as_openais_clients_want_it():
+    assert base_url(ProxySettings(upstream="https://models.example/llm/v1/")) == "https://models.example/llm"

@@ -151,12 +151,12 @@ def test_a_name_that_ollama_repoints_misses(before_ollama, ollama):
     run("cp", "m", "moving")
 
     def outcome():
-        return proxy.ask(QUESTION, "chat", model="moving", options={"temperature": 0}).outcome
+        return ask_with_sdk("chat", proxy, QUESTION, stream=False, model="moving")[1]["Cache-Status"]
 
-    wait_for(lambda: outcome() == "exact" and "moving" in (proxy.daemon.data_dir / "proxy.json").read_text())
-    wait_for(lambda: outcome() == "exact")
+    wait_for(lambda: "hit" in outcome() and "moving" in (proxy.daemon.data_dir / "proxy.json").read_text())
+    wait_for(lambda: "hit" in outcome())
     run("create", "moving", "-f", "Terse")
-    wait_for(lambda: outcome() == "miss", 20)
+    wait_for(lambda: "miss" in outcome(), 20)
 
 
 def test_ollamas_other_routes(before_ollama):

@@ -62,6 +62,21 @@ def test_prose_does_not_stand_in_for_a_shaped_answer(proxy, kind, fields):
     assert proxy.ask(QUESTION, kind, **fields).outcome == "miss"
 
 
+@pytest.mark.parametrize(("key_refusal", "invalid_status"), [(400, 400), (401, 422), (403, 500), (500, 404)])
+def test_a_reply_that_proves_nothing_is_not_taken_for_acceptance(proxy, upstream, key_refusal, invalid_status):
+    warm(proxy)
+    upstream.keys, upstream.key_refusal, upstream.invalid_status = {proxy.profile}, key_refusal, invalid_status
+    assert proxy.ask(QUESTION, key="wrong").status == key_refusal
+    assert proxy.ask(QUESTION, key=proxy.profile).text == ANSWER
+
+
+def test_with_the_model_down_a_new_key_is_served_only_where_none_is_needed(proxy, upstream):
+    warm(proxy)
+    assert proxy.ask("What is a passkey?").status == 200
+    upstream.stop()
+    assert proxy.ask(QUESTION, key=proxy.profile).text == ANSWER
+
+
 def test_a_wrong_key_gets_nothing_although_the_listings_are_open(proxy, upstream):
     warm(proxy)
     upstream.keys = {proxy.profile}

@@ -67,6 +67,8 @@ class Upstream:
         self.port = port
         self.seen = []
         self.keys = None  # a set makes generation need one of them; listings stay open, as llama.cpp's do
+        self.key_refusal = 401
+        self.invalid_status = 400  # at 422 the body is checked before the key, as in a FastAPI handler
         self.digests = {"m:latest": "first"}
         self.running = self.most_running = 0
         self._plans = {}
@@ -90,6 +92,7 @@ class Upstream:
 
     def reset(self):
         self.seen, self._plans, self.keys, self.most_running = [], {}, None, 0
+        self.key_refusal, self.invalid_status = 401, 400
         self.start()
 
     def start(self):
@@ -133,15 +136,15 @@ class Upstream:
         if request.path == "/v1/models":
             return web.json_response({"object": "list", "data": [{"id": name} for name in self.digests]})
         key = request.headers.get("X-Api-Key") or request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if self.keys is not None and key not in self.keys:
-            return web.json_response({"error": {"message": "Invalid API Key"}}, status=401)
+        if self.keys is not None and key not in self.keys and (self.invalid_status != 422 or b"model" in seen.raw):
+            return web.json_response({"error": {"message": "Invalid API Key"}}, status=self.key_refusal)
         kind = next((kind for kind, path in FORMATS.items() if path == request.path), None)
         if not kind or request.method != "POST":
             return web.json_response({"method": seen.method, "target": seen.target, "length": len(seen.raw)})
         try:
             seen.question = _question(seen.body)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            return web.json_response({"error": {"message": "bad request"}}, status=400)
+            return web.json_response({"error": {"message": "bad request"}}, status=self.invalid_status)
         self.running += 1
         self.most_running = max(self.most_running, self.running)
         try:

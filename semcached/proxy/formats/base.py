@@ -115,6 +115,7 @@ class Format(ABC):
     stream_type: ClassVar[str] = "text/event-stream"
     streams_by_default: ClassVar[bool] = False
     id_prefix: ClassVar[str] = ""
+    invalid_request: ClassVar[Json] = {}  # one that a server refuses with status 400, loading no model
     transcript: type[Transcript]
 
     def read(self, body: bytes) -> Chat:

@@ -4,7 +4,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct, field
@@ -117,6 +117,8 @@ class OllamaChat(_Ollama):
 
 
 class OllamaGenerate(_Ollama):
+    invalid_request: ClassVar[Json] = {"prompt": 0}  # an empty one gets 404
+
     def _read(self, fields: Json, stream: bool) -> Chat:
         if fields.get("context"):
             raise UncacheableError("earlier_turns")
