@@ -10,7 +10,7 @@ from semcached.config import Config
 from semcached.engine import Engine
 from semcached.errors import InvalidError, UnavailableError
 from semcached.policy.read import read
-from semcached.records import EntryView, Selection, StoreReply
+from semcached.records import EntryView, Selection
 from semcached.runtime import alerts
 from semcached.store import check
 from semcached.store.entries import BATCH
@@ -57,15 +57,11 @@ class Admin:
         return await asyncio.to_thread(self._page, request)
 
     async def import_entries(self, request: records.ImportRequest) -> records.StoreManyReply:
-        checked = await asyncio.to_thread(lambda: [self._imported(view) for view in request.entries])
-        kept = [
-            (item, view.hits) for item, view in zip(checked, request.entries, strict=True) if isinstance(item, Entry)
-        ]
-        written = iter(await self._store.write(self._store.entries.put, *zip(*kept, strict=True)) if kept else ())
+        results = await self._store.put(await asyncio.to_thread(lambda: list(map(self._imported, request.entries))))
+        hits = {reply.id: view.hits for reply, view in zip(results, request.entries, strict=True) if reply.id}
+        await self._store.write(self._store.entries.raise_hits, hits)
         self._engine.background.wake()
-        return records.StoreManyReply(
-            [next(written) if isinstance(item, Entry) else StoreReply(stored=False, reason=item) for item in checked]
-        )
+        return records.StoreManyReply(results)
 
     async def samples(self, request: records.SamplesRequest) -> records.SamplesReply:
         hits = await self._store.write(self._store.samples.draw, request.profile, request.limit)
@@ -96,6 +92,8 @@ class Admin:
         warnings = [*alerts.about_collapse(stats), *alerts.about_reach(stats, curated)]
         for name, traffic in by_profile.items():
             warnings += alerts.about_traffic(name, traffic, profiles.settings(name).max_wrong_rate)
+        if lost := entries.removed["evicted_reviewed"]:
+            warnings.append(f"{lost} reviewed entries were evicted for lack of room; raise size_limit and warm again")
         if self._store.database.read_only:
             warnings.append("the disk is full or read-only: hits are served, but nothing can be stored or flushed")
         return records.StatsReply(
@@ -145,10 +143,8 @@ class Admin:
         reading = read(view.question, volatile_fields=settings.volatile_fields)
         if not (reading.key and view.answer.strip()):
             return "empty_answer" if reading.key else "empty_question"
-        fields = {name: getattr(view, name) for name in _AS_STORED}
-        fields |= {"sources": tuple(view.sources), "rejected": tuple(view.rejected)}
         return Entry(
-            **fields,
+            **{name: getattr(view, name) for name in _AS_STORED},
             context=bytes.fromhex(view.context_hash),
             key=digest(reading.key.encode()),
             payload=reading.payload,
@@ -164,8 +160,7 @@ class Admin:
 
 def _view(entry: Entry, hits: int) -> EntryView:
     return EntryView(
-        **{name: getattr(entry, name) for name in _AS_STORED}
-        | {"sources": [*entry.sources], "rejected": [*entry.rejected]},
+        **{name: getattr(entry, name) for name in _AS_STORED},
         id=public_id(entry.id),
         hits=hits,
         context_hash=entry.context.hex(),

@@ -45,7 +45,7 @@ class Api:
             "/v1/samples": (records.SamplesRequest, admin.samples),
             "/v1/check": (records.CheckRequest, admin.check),
         }
-        self._posts = {path: (msgspec.json.Decoder(kind), action) for path, (kind, action) in posts.items()}
+        self._posts = {path: (msgspec.json.Decoder[Any](kind), action) for path, (kind, action) in posts.items()}
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:

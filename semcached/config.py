@@ -71,6 +71,7 @@ class Config(Settings, frozen=True, kw_only=True):
     socket_group: str | None = None
     model: str = "multilingual"
     model_dir: Path = field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", ".cache") / "models")
+    encoder_threads: Annotated[int, Meta(ge=1, le=64)] = min(2, os.cpu_count() or 1)
     size_limit: Annotated[int, Meta(ge=SMALLEST_SIZE_LIMIT)] = 2**30
     max_shards: Annotated[int, Meta(ge=1)] = 50_000
     lookup_deadline: Seconds = 1.5

@@ -13,9 +13,9 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
-import msgspec
 import uvloop
 from aiohttp import web
+from msgspec.structs import replace
 
 from semcached import systemd
 from semcached.admin import Admin
@@ -74,25 +74,38 @@ async def _serve(config: Config, on_ready: Callable[[dict[str, str]], None]) -> 
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    inherited = {listener.family == socket.AF_UNIX: listener for listener in systemd.inherited_sockets()}
+    inherited = systemd.inherited_sockets()
+    unix = next((listener for listener in inherited if listener.family == socket.AF_UNIX), None)
+    tcp = next((listener for listener in inherited if listener.family != socket.AF_UNIX), None)
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(open_engine(config))
-        listener = inherited.get(True) or stack.enter_context(unix_listener(config.own_socket, config.socket_group))
-        addresses = {"socket": listener.getsockname(), "data_dir": str(config.data_dir)}
+        unix = unix or stack.enter_context(unix_listener(config.own_socket, config.socket_group))
+        addresses = {"socket": unix.getsockname(), "data_dir": str(config.data_dir)}
         stack.enter_context(_advertised(config.data_dir / ADDRESS_FILE, addresses["socket"]))
-        await _serve_on(stack, _api_runner(config, engine), listener)
+        await _serve_on(stack, _api_runner(config, engine), unix)
         if config.proxy.upstream:
-            from semcached.proxy.server import make_app
-
-            options = {"handler_cancellation": True, "access_log": None, "shutdown_timeout": DRAIN_SECONDS}
-            runner = web.AppRunner(make_app(engine, config), **options)  # type: ignore[arg-type]
-            listener = inherited.get(False) or stack.enter_context(tcp_listener(config.proxy.listen))
-            addresses["proxy"] = "{}:{}".format(*listener.getsockname())
-            await _serve_on(stack, runner, listener)
+            addresses["proxy"] = await _serve_proxy(stack, config, engine, tcp)
+        elif tcp:
+            log.warning("systemd passed a TCP socket, but with no upstream configured nothing answers on it")
         gc.freeze()  # the modules are here to stay, so spare the collector from walking them
         engine.background.start()
         on_ready(addresses)
         await _report_until(stop, engine)
+
+
+async def _serve_proxy(stack: AsyncExitStack, config: Config, engine: Engine, inherited: socket.socket | None) -> str:
+    from semcached.proxy.server import make_app
+
+    listener = inherited or stack.enter_context(tcp_listener(config.proxy.listen))
+    host, port = listener.getsockname()[:2]
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    if inherited:
+        config = replace(config, proxy=replace(config.proxy, listen=address))
+    app = make_app(engine, config)
+    await _serve_on(
+        stack, web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=DRAIN_SECONDS), listener
+    )
+    return address
 
 
 async def _report_until(stop: asyncio.Event, engine: Engine) -> None:
@@ -124,7 +137,7 @@ def _advertised(file: Path, address: str) -> Iterator[None]:
 @contextmanager
 def embedded(config: Config) -> Iterator[Path]:
     """A private daemon on a thread of this process, so that a command runs the same code with or without one."""
-    config = msgspec.structs.replace(config, log_requests=False, lookup_deadline=60)
+    config = replace(config, log_requests=False, lookup_deadline=60)
     started: Future[Callable[[], object]] = Future()
 
     async def run(path: Path) -> None:

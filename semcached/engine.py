@@ -24,6 +24,7 @@ from semcached.records import (
 )
 from semcached.runtime import replies
 from semcached.runtime.background import Background
+from semcached.runtime.draft import Draft, entry_of
 from semcached.runtime.evidence import Evidence, matched_entry
 from semcached.runtime.ledger import Ledger, Match, Prompt, Ticket
 from semcached.runtime.profiles import Profiles
@@ -33,8 +34,6 @@ from semcached.store.entry import Entry, Scope, answer_hash, check_nesting, cont
 from semcached.store.opened import Store
 
 LONG_TEXT = 20_000  # characters; longer ones are read off the event loop
-TTL_SPREAD = 0.1  # entries stored together expire over the last tenth of their TTL, not all at once
-SHORTEST_SPREAD_TTL = 60
 
 
 class Engine:
@@ -160,65 +159,58 @@ class Engine:
         )
 
     async def store(self, request: StoreRequest) -> StoreReply:
-        return (await self._put([request], [await self._prepare(request)]))[0]
+        return (await self._write([await self._draft(request)]))[0]
 
     async def store_many(self, requests: Sequence[StoreRequest]) -> list[StoreReply]:
         """One bad entry is refused by itself, and does not fail the rest."""
-        prepared: list[tuple[Entry, Ticket | None] | str] = []
+        drafts = []
         for request in requests:
             try:
-                prepared.append(await self._prepare(request))
+                drafts.append(await self._draft(request))
             except SemcachedError as error:
-                prepared.append(f"{error.code}: {error}")
+                drafts.append(Draft(request, refusal=f"{error.code}: {error}"))
             await asyncio.sleep(0)
-        return await self._put(requests, prepared)
+        return await self._write(drafts)
 
-    async def _prepare(self, request: StoreRequest) -> tuple[Entry, Ticket | None] | str:
-        """The entry to store and the lookup that it answers, or else the reason for not storing it."""
+    async def _draft(self, request: StoreRequest) -> Draft:
         if len(request.answer) > LONGEST_ANSWER:
             raise TooLargeError(f"an answer may have {LONGEST_ANSWER:,} characters at most")
         check_nesting(request.extra)
         settings = self.settings(request.profile)
-        if code := _forbidden(request, settings) or (request.uncertain and "uncertain"):
-            return code
+
+        # 1. Admit, by what the caller says and then by the text.
+        if code := _forbidden(request, settings) or ("uncertain" if request.uncertain else None):
+            return Draft(request, refusal=code)
         prompt = await self._read(request, settings)
-        if len(request.question) + len(request.answer) > LONG_TEXT:
-            code = await asyncio.to_thread(_detected, request, prompt)
-        else:
-            code = _detected(request, prompt)
-        if code:
-            return code
+        long = len(request.question) + len(request.answer) > LONG_TEXT
+        if code := await asyncio.to_thread(_detected, request, prompt) if long else _detected(request, prompt):
+            return Draft(request, refusal=code)
+
+        # 2. Complete the lookup that this answers.
         latest = self.ledger.answered(request, prompt)
         ticket = self.ledger.ticket(request.request_id or "") or (None if request.reviewed else latest)
         if ticket and ticket.unwanted and not request.reviewed:
-            return "withdrawn"
-        if ticket and ticket.role in ("audit", "shadow") and ticket.key == prompt.key and ticket.scope == prompt.scope:
+            return Draft(request, refusal="withdrawn")
+        if ticket and ticket.role in ("audit", "shadow") and (ticket.scope, ticket.key) == (prompt.scope, prompt.key):
             would_have_hit = ticket.role == "shadow"
             self.evidence.compare(ticket, request.answer)
             if would_have_hit:
-                return "shadow"  # a live cache would never have seen this answer
-        return _entry_of(request, prompt, settings, self.storage.clock.now()), ticket
+                return Draft(request, refusal="shadow")  # a live cache would never have seen this answer
+        return Draft(request, entry_of(request, prompt, settings, self.storage.clock.now()), ticket)
 
-    async def _put(
-        self, requests: Sequence[StoreRequest], prepared: Sequence[tuple[Entry, Ticket | None] | str]
-    ) -> list[StoreReply]:
-        # No await between this check and the write's place in the queue, or a flush could slip in.
-        checked = [
-            item if isinstance(item, str) or not self._is_stale(request, *item) else "stale"
-            for request, item in zip(requests, prepared, strict=True)
-        ]
-        entries = [item[0] for item in checked if not isinstance(item, str)]
-        written = iter(await self.storage.write(self.storage.entries.put, entries) if entries else ())
+    async def _write(self, drafts: list[Draft]) -> list[StoreReply]:
+        # 3. Refuse what a flush has overtaken. No await until the write is queued, or another could slip in.
+        for draft in drafts:
+            request_id = draft.ticket.id if draft.ticket else draft.request.request_id
+            if draft.entry and request_id and self.ledger.is_stale(request_id, draft.entry):
+                draft.entry, draft.refusal = None, "stale"
+
+        # 4. Write. Embedding and indexing follow in the background.
+        results = await self.storage.put([draft.entry or draft.refusal for draft in drafts])
         self.background.wake()
-        results = [
-            StoreReply(stored=False, reason=item) if isinstance(item, str) else next(written) for item in checked
-        ]
-        for request, item, result in zip(requests, checked, results, strict=True):
-            self.recorder.store(request, result, *(() if isinstance(item, str) else item))
+        for draft, result in zip(drafts, results, strict=True):
+            self.recorder.store(draft, result)
         return results
-
-    def _is_stale(self, request: StoreRequest, entry: Entry, ticket: Ticket | None) -> bool:
-        return self.ledger.is_stale(ticket.id if ticket else request.request_id or "", entry)
 
     def health(self) -> Health:
         self.background.start()
@@ -307,26 +299,3 @@ def _match_of(verdict: Verdict, prompt: Prompt) -> Match | None:
     if not (found := verdict.candidate) or not (verdict.served or verdict.near_miss):
         return None
     return Match(found.id, answer_hash(found.answer), found.similarity, verdict.risk, prompt.reading.text)
-
-
-def _entry_of(request: StoreRequest, prompt: Prompt, settings: Settings, now: float) -> Entry:
-    ttl = request.ttl or (settings.reviewed_ttl if request.reviewed else settings.ttl)
-    if ttl >= SHORTEST_SPREAD_TTL:
-        ttl *= 1 - TTL_SPREAD * random.random()
-    return Entry(
-        profile=prompt.scope.profile,
-        kb_version=prompt.scope.kb_version,
-        context=prompt.scope.context,
-        key=prompt.key,
-        question=prompt.reading.text,
-        answer=request.answer,
-        created=now,
-        expires=now + ttl,
-        payload=prompt.reading.payload,
-        reviewed=request.reviewed,
-        sources=tuple(request.sources),
-        origin=request.origin,
-        tokens=request.tokens,
-        latency_ms=request.latency_ms,
-        extra=request.extra,
-    )

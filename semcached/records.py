@@ -229,7 +229,8 @@ class CheckReply(Reply):
 
 class Health(Reply):
     status: Literal["ok", "starting", "degraded"]
-    pending: int
+    pending: int  # background jobs
+    unindexed: int  # those of them that keep an entry from being found by meaning
     detail: str | None = None
 
 

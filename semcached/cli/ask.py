@@ -40,7 +40,7 @@ def ask_command(
     with connect(config) as client:
         reply = client.lookup(question, probe=True, **fields)
         if reply.code == "model_loading":
-            client.settle()
+            client.settle(fully=False)
             reply = client.lookup(question, probe=True, **fields)
     if as_json:
         return say_json(reply)

@@ -21,7 +21,7 @@ def check_command(config: Config, repair: bool, as_json: bool) -> None:
     """
     with connect(config) as client:
         with suppress(ModelError):  # the entries can be checked without it
-            client.settle()
+            client.settle(fully=False)
         reply = client.call("/v1/check", CheckRequest(repair=repair), CheckReply)
     if as_json:
         say_json(reply)

@@ -77,13 +77,17 @@ class Client:
     def health(self) -> records.Health:
         return self.call("/health", None, records.Health)
 
-    def settle(self, progress: Callable[[int], object] = lambda pending: None) -> None:
-        """Waits until the model is loaded and everything stored can be found by meaning."""
-        while (health := self.health()).status == "starting" or health.pending:
+    def settle(self, progress: Callable[[int], object] = lambda left: None, *, fully: bool = True) -> None:
+        """Waits for all background work or, if not `fully`, until everything stored can be found by meaning."""
+        while True:
+            health = self.health()
+            left = health.pending if fully else health.unindexed
+            if not left and health.status != "starting":
+                return
             if health.status == "degraded":
                 raise ModelError(health.detail)
-            progress(health.pending)
-            time.sleep(0.1 if health.pending > 100 else 0.01)
+            progress(left)
+            time.sleep(0.1 if left > 100 else 0.01)
 
     def call(self, route: str, request: msgspec.Struct | None, reply: type[T]) -> T:
         """Any route: a POST of `request`, or a GET if that is None."""

@@ -43,11 +43,11 @@ def import_entries(client: Client, entries: Iterable[EntryView]) -> Iterator[Sto
 
 def settle(client: Client) -> None:
     """Waits until everything stored can be found by meaning."""
-    with progress("Embedding", client.health().pending) as bar:
+    with progress("Embedding", client.health().unindexed) as bar:
 
         def show(pending: int) -> None:
             bar.total = max(bar.total or 0, pending)
             bar.update(bar.total - pending - bar.n)
 
-        client.settle(show)
+        client.settle(show, fully=False)
         show(0)

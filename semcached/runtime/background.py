@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 
 from semcached.config import Config
 from semcached.errors import SemcachedError, UnavailableError
+from semcached.policy.admit import answer_refusal, question_bypass
+from semcached.policy.read import read
 from semcached.records import Health
 from semcached.runtime.profiles import Profiles
 from semcached.store.meanings import Stage
@@ -64,14 +66,15 @@ class Background:
 
     def health(self) -> Health:
         if not self._profiles.matches_by_meaning():
-            return Health("ok", 0)
-        pending = len(self._comparisons)
+            return Health("ok", 0, 0)
+        unindexed = unstudied = 0
         with suppress(UnavailableError):
-            pending += self._store.meanings.backlog()
-        pending += self.matcher.shards.backlog() if self.matcher else 0  # last: work moves from the one to the other
+            unindexed, unstudied = self._store.meanings.backlog()
+        unindexed += self.matcher.shards.backlog() if self.matcher else 0  # second: work moves on to it
+        counts = unindexed + unstudied + len(self._comparisons), unindexed
         if self._failure:
-            return Health("degraded", pending, self._failure)
-        return Health("ok", pending) if self._indexes_ready else Health("starting", pending, "loading the model")
+            return Health("degraded", *counts, self._failure)
+        return Health("ok", *counts) if self._indexes_ready else Health("starting", *counts, "loading the model")
 
     def compare(self, served: str, fresh: str, report: Callable[[str], object]) -> None:
         """Calls `report`, on the event loop, with whether the two answers agree."""
@@ -99,6 +102,9 @@ class Background:
     def _load(self) -> bool:
         from semcached.runtime.matcher import Matcher  # a second's import, which exact hits must not wait for
 
+        # The first use compiles the patterns, which would stall the event loop for a tenth of a second.
+        question_bypass(read('Why is order 12: "x" late'))
+        answer_refusal("Why?", "Because.")
         with suppress(UnavailableError):
             self._store.meanings.unpark()
         self.matcher = Matcher(self._config, self._store)

@@ -104,7 +104,7 @@ class Evidence:
         def note(other: Entry) -> None:
             other.flags += other.key == entry.key
             if question and question not in other.rejected:
-                other.rejected = (*other.rejected, question)[-MOST_REJECTED:]
+                other.rejected = [*other.rejected, question][-MOST_REJECTED:]
 
         def note_everywhere() -> None:
             with self._store.database.transaction():

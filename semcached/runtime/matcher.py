@@ -1,6 +1,7 @@
 """The semantic steps of a lookup (embed, search, verify), on worker threads."""
 
 import asyncio
+import logging
 import os
 import threading
 from collections import OrderedDict
@@ -8,12 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from semcached.config import Config
 from semcached.encoder.embed import Encoder
+from semcached.errors import UnavailableError
 from semcached.policy.verify import NEIGHBOURS, Neighbour, Verdict, Verifier
 from semcached.runtime.search import Search, unmatched
 from semcached.store.meanings import Meaning, Vector
 from semcached.store.opened import Store
 from semcached.store.shards import RebuildingError, Shards
 
+log = logging.getLogger(__name__)
 WORKERS = min(2, os.cpu_count() or 1)
 MOST_WAITING = 64
 REMEMBERED_VECTORS = 2048
@@ -24,7 +27,7 @@ class Matcher:
 
     def __init__(self, config: Config, store: Store) -> None:
         self._store, self._deadline = store, config.lookup_deadline
-        self.encoder = Encoder.load(config.model, config.model_dir)
+        self.encoder = Encoder.load(config.model, config.model_dir, 1)
         self.verifier = Verifier(self.encoder.embed, self.encoder.name)
         self._calibrated_verifier: Verifier | None = None
         self._workers = ThreadPoolExecutor(WORKERS, "lookup")
@@ -51,6 +54,11 @@ class Matcher:
                 return await asyncio.wrap_future(job)
         except TimeoutError:
             return unmatched("deadline", f"the encoder did not answer within {self._deadline:g} s")
+        except UnavailableError:
+            raise
+        except Exception:  # whatever is in doubt misses
+            log.exception("a semantic lookup failed")
+            return unmatched("internal_error", "the semantic lookup failed; the daemon's log has the cause")
         finally:
             self.busy -= 1
 
@@ -105,5 +113,5 @@ def _neighbour(found: Meaning, asked: Vector) -> Neighbour:
         similarity=min(1.0, float(found.vector @ asked)),
         vector=found.vector,
         notes=found.notes,
-        rejected=entry.rejected,
+        rejected=tuple(entry.rejected),
     )

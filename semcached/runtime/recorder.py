@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from semcached import stats
 from semcached.config import Config
-from semcached.records import LookupReply, LookupRequest, StoreReply, StoreRequest
+from semcached.records import LookupReply, LookupRequest, StoreReply
+from semcached.runtime.draft import Draft
 from semcached.runtime.ledger import Ledger, Match, Ticket, model_of
 from semcached.runtime.profiles import Profiles
 from semcached.runtime.request_log import LONGEST_LOGGED_QUESTION, Line, RequestLog
@@ -51,9 +52,8 @@ class Recorder:
             question = request.question[:LONGEST_LOGGED_QUESTION] if self._log_questions else None
             self._log.add(Line(time.time(), ticket.id, ticket.profile, *outcome, question))
 
-    def store(
-        self, request: StoreRequest, reply: StoreReply, entry: Entry | None = None, ticket: Ticket | None = None
-    ) -> None:
+    def store(self, draft: Draft, reply: StoreReply) -> None:
+        request, entry, ticket = draft.request, draft.entry, draft.ticket
         model = model_of(request)
         self.stats.count(
             request.profile, model, f"refused:{reply.reason.partition(':')[0]}" if reply.reason else "stored"

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib import resources
 from pathlib import Path
@@ -179,7 +179,7 @@ class Database:
             return None if stored is None else msgspec.json.decode(stored, type=kind)
         return None
 
-    def save(self, values: dict[str, object]) -> None:
+    def save(self, values: Mapping[str, object]) -> None:
         self.for_each(
             "REPLACE INTO state VALUES (?, ?)", [(name, msgspec.json.encode(value)) for name, value in values.items()]
         )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from semcached.records import ListRequest, Selection, StoreReply
 from semcached.store.clock import Clock
@@ -13,7 +14,7 @@ BATCH = 100  # entries removed in one transaction, so that no writer waits long
 FREE_SPACE_FLOOR = 32 * 2**20  # kept free so that a flush can still be written
 
 _UPSERT = f"""
-INSERT INTO catalog VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+INSERT INTO catalog VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET
     answer = excluded.answer, reviewed = excluded.reviewed, curated = excluded.curated, flagged = excluded.flagged,
     origin = excluded.origin, parent = excluded.parent, expires = excluded.expires, used = excluded.used,
     stage = CASE WHEN stage = {Stage.DONE} AND answer != excluded.answer AND excluded.stage != {Stage.DONE}
@@ -54,11 +55,11 @@ class Entries:
             rows = [(now, hits, entry_id) for entry_id, hits in items[start : start + BATCH]]
             self._db.for_each("UPDATE catalog SET used = ?, hits = hits + ? WHERE id = ?", rows)
 
-    def put(self, entries: Sequence[Entry], hits: Sequence[int] = ()) -> list[StoreReply]:
+    def put(self, entries: Sequence[Entry]) -> list[StoreReply]:
         if self._db.bytes_free() < FREE_SPACE_FLOOR:
             return [StoreReply(stored=False, reason="disk_full") for _ in entries]
         with self._db.transaction():
-            replies = [self._put(entry, hits[number] if hits else 0) for number, entry in enumerate(entries)]
+            replies = [self._put(entry) for entry in entries]
         if not self.evict():
             return replies
         return [
@@ -110,8 +111,13 @@ class Entries:
         while removed < 20 * BATCH and (excess := self._db.bytes_used() - self._size_limit) > 0:
             self.write_recency()
             count = min(BATCH, 1 + excess // 2**14)
-            oldest = self._db.column("SELECT id FROM catalog ORDER BY reviewed, used LIMIT ?", count)
-            if not (batch := self.expire() or self.remove(oldest, "evicted")):
+            oldest = "SELECT id FROM catalog WHERE reviewed = ? ORDER BY used LIMIT ?"
+            batch = (
+                self.expire()
+                or self.remove(self._db.column(oldest, False, count), "evicted")
+                or self.remove(self._db.column(oldest, True, count), "evicted_reviewed")
+            )
+            if not batch:
                 break
             removed += batch
         return removed
@@ -132,7 +138,11 @@ class Entries:
         after = int(request.after, 16) if request.after else -1
         return self._db.rows(query, *values, after, self._clock.now(), request.limit)
 
-    def totals(self) -> dict[str, int]:
+    def raise_hits(self, hits: dict[str, int]) -> None:
+        rows = [(count, int(entry_id, 16)) for entry_id, count in hits.items()]
+        self._db.for_each("UPDATE catalog SET hits = max(hits, ?) WHERE id = ?", rows)
+
+    def totals(self) -> dict[str, Any]:
         query = "SELECT total(entries), total(reviewed), count(DISTINCT shard) FROM scopes"
         totals = dict(zip(("entries", "reviewed_entries", "shards"), map(int, self._db.rows(query)[0]), strict=True))
         flagged = self._db.value("SELECT count(*) FROM catalog WHERE flagged")
@@ -144,7 +154,7 @@ class Entries:
     def curated_scopes(self) -> list[tuple[int, str, str, int]]:
         return self._db.rows("SELECT id, profile, kb_version, curated FROM scopes WHERE curated")
 
-    def _put(self, entry: Entry, hits: int) -> StoreReply:
+    def _put(self, entry: Entry) -> StoreReply:
         entry_id, scope, old = entry.id, entry.scope, self.get(entry.id)
         if reason := self._refusal(entry, old):
             return StoreReply(stored=False, reason=reason)
@@ -157,7 +167,7 @@ class Entries:
         self._db.rows("INSERT OR IGNORE INTO scopes VALUES (?, ?, ?, ?, 0, 0, 0)", scope.id, scope.shard, *scope[:2])
         facts = answer_hash(entry.answer), entry.reviewed, entry.curated, entry.flags > 0, entry.origin, entry.parent
         stage = Stage.DONE if entry.payload else Stage.EMBED
-        self._db.rows(_UPSERT, entry_id, scope.id, *facts, entry.expires, self._clock.now(), hits, stage)
+        self._db.rows(_UPSERT, entry_id, scope.id, *facts, entry.expires, self._clock.now(), stage)
         self._db.rows("DELETE FROM sources WHERE id = ?", entry_id)
         for source in set(entry.sources):
             self._db.rows("INSERT INTO sources VALUES (?, ?)", entry_id, source)

@@ -76,14 +76,14 @@ class Entry(msgspec.Struct, omit_defaults=True, kw_only=True):
     expires: float
     payload: bool = False
     reviewed: bool = False
-    sources: tuple[str, ...] = ()
+    sources: list[str] = []
     origin: str | None = None
     parent: int | None = None
     tokens: int = 0
     latency_ms: float = 0
     extra: Context | None = None
     flags: int = 0
-    rejected: tuple[str, ...] = ()
+    rejected: list[str] = []
 
     @property
     def scope(self) -> Scope:

@@ -3,6 +3,7 @@
 import os
 import warnings
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import shake_128
@@ -54,7 +55,7 @@ class ShardIndex:
         self._index = Index(ndim=dimensions, metric="ip", dtype="f16")
         if is_intact(path, token):
             self._index.load(str(path))
-        self._index.expansion_search = SEARCH_BREADTH
+        self._index.expansion_search = SEARCH_BREADTH  # type: ignore[misc]
 
     def __len__(self) -> int:
         return len(self._index)
@@ -62,11 +63,16 @@ class ShardIndex:
     def ids(self) -> Ids:
         return np.asarray(self._index.keys, np.uint64)
 
-    def add(self, entry_id: int, scope: int, vector: Vector) -> bool:
-        if entry_id in self._index or len(vector) != self._dimensions or not np.isfinite(vector).all():
-            return False
-        self._index.add(np.array([entry_id], np.uint64), (vector * _signs(scope, self._dimensions))[None], threads=1)
-        return True
+    def add(self, rows: Sequence[tuple[int, int, Vector]], threads: int = 1) -> bool:
+        """Each row is an id, its scope and its vector. False if none was new and usable."""
+        usable = {
+            entry_id: vector * _signs(scope, self._dimensions)
+            for entry_id, scope, vector in rows
+            if entry_id not in self._index and len(vector) == self._dimensions and np.isfinite(vector).all()
+        }
+        if usable:
+            self._index.add(np.array(list(usable), np.uint64), np.array(list(usable.values())), threads=threads)
+        return bool(usable)
 
     def remove(self, ids: list[int]) -> bool:
         return bool(ids) and bool(np.any(self._index.remove(np.array(ids, np.uint64))))
@@ -81,7 +87,7 @@ class ShardIndex:
         among = among[self._index.contains(among)] if len(among) else among
         if len(among) <= count:
             return list(among.tolist())
-        similarities = np.asarray(self._index.get(among, dtype=np.float32)) @ (vector * _signs(scope, self._dimensions))
+        similarities = np.asarray(self._index.get(among, dtype="f32")) @ (vector * _signs(scope, self._dimensions))
         return list(among[np.argpartition(-similarities, count)[:count]].tolist())
 
     def begin_save(self) -> int | None:

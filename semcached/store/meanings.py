@@ -69,9 +69,11 @@ class Meanings:
         with self._db.transaction():
             self._db.rows("UPDATE catalog SET stage = ? WHERE stage > 0 AND stage = ?", Stage.EMBED, Stage.PARKED)
 
-    def backlog(self) -> int:
-        """Steps left: two for an entry with no vector, one for an entry with no notes."""
-        return int(self._db.value("SELECT total(3 - stage) FROM catalog WHERE stage > 0 AND stage < 3"))
+    def backlog(self) -> tuple[int, int]:
+        """How many entries have no vector yet, and how many have a vector but no notes."""
+        count = "(SELECT count(*) FROM catalog WHERE stage > 0 AND stage = ?)"
+        unembedded, unstudied = self._db.rows(f"SELECT {count}, {count}", Stage.EMBED, Stage.STUDY)[0]
+        return unembedded, unstudied
 
     def waiting(self, stage: Stage, limit: int) -> dict[int, Entry | None]:
         query = (

@@ -1,16 +1,18 @@
 """The store's parts, opened together, and the one thread that writes for requests."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
 from semcached.config import Config
 from semcached.errors import UnavailableError
+from semcached.records import StoreReply
 from semcached.store.clock import Clock
 from semcached.store.database import Database
 from semcached.store.directory import DataDirectory
 from semcached.store.entries import Entries
+from semcached.store.entry import Entry
 from semcached.store.meanings import Meanings
 from semcached.store.samples import Samples
 
@@ -39,6 +41,12 @@ class Store:
             return await asyncio.get_running_loop().run_in_executor(self._writer, work, *arguments)
         finally:
             self._queued -= 1
+
+    async def put(self, items: Sequence[Entry | str]) -> list[StoreReply]:
+        """Writes the entries together. A string stands for one that was refused, and is the reason."""
+        entries = [item for item in items if isinstance(item, Entry)]
+        written = iter(await self.write(self.entries.put, entries) if entries else ())
+        return [next(written) if isinstance(item, Entry) else StoreReply(stored=False, reason=item) for item in items]
 
     def close(self) -> None:
         self._writer.submit(self.database.close)

@@ -157,13 +157,13 @@ class Shards:
         if not (ids := ids or shard.missing[-SYNC_BATCH:]):
             return False
         present = self._meanings.vectors(ids)
-        added = [index.add(*row) for row in present]
+        added = index.add(present)
         removed = index.remove(list(set(ids) - {row[0] for row in present}))
         if ids == shard.missing[-SYNC_BATCH:]:
             del shard.missing[-SYNC_BATCH:]
         if not len(index):
             shard.save_at = 0  # so that a flushed shard's file goes at once
-        elif shard.save_at is None and (removed or any(added)):
+        elif shard.save_at is None and (removed or added):
             shard.save_at = time.monotonic() + SAVE_DELAY + len(index) / 1000
         return True
 
