@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from semcached.client import Client
-from semcached.errors import InvalidError, TooLargeError
+from semcached.errors import InvalidError, ModelError, TooLargeError
 from semcached.jobs import bulk
 from semcached.jobs.faq import Faq, Form, Item, distinct, normal_form, settings_of
 from semcached.jobs.files import Document, Remark
@@ -16,6 +16,7 @@ from semcached.jobs.generate import GenerationError, Generator, Model, Unfinishe
 from semcached.jobs.matching import passed_vetoes
 from semcached.records import Context, EntryView, LookupReply, StoreReply, StoreRequest
 
+PASSING_TROUBLES = frozenset({"disk_full", "cache_full", "too_many_shards", "stale"})
 NO_MODEL = "no answer, and no model to write one; give --upstream or --command"
 
 
@@ -69,7 +70,8 @@ def warm(client: Client, items: list[Item], document: Document, target: Target, 
         failed=list(faq.problems),
         notes=faq.notes,
     )
-    run = _Run(client, target, summary)
+    run, evicted = _Run(client, target, summary), client.stats().removed.get("evicted", 0)
+    client.health()  # a private daemon starts loading its encoder now, while entries are stored
 
     run.store_written([item for item in faq.items.values() if item.answer])
     if target.withdraw:
@@ -78,13 +80,16 @@ def warm(client: Client, items: list[Item], document: Document, target: Target, 
     if not model.available:
         summary.failed += [Remark(item.line, NO_MODEL) for item in bare]
     elif bare or target.phrasings:
-        bulk.settle(client)
+        run.settle()
         asyncio.run(run.generate(model, bare))
-    bulk.settle(client)
+    run.settle()
 
     if version != state.kb_version:
         summary.notes.append(Remark(0, f"the current kb_version is {state.kb_version!r}; see `semcached switch`"))
-    summary.warnings = client.stats().warnings
+    stats = client.stats()
+    summary.warnings = stats.warnings
+    if (evicted := stats.removed.get("evicted", 0) - evicted) > 0:
+        summary.warnings.append(f"{evicted:,} entries were evicted meanwhile, perhaps this file's; raise size_limit")
     for remarks in (summary.skipped, summary.refused, summary.failed, summary.notes):
         remarks.sort()
     return summary
@@ -94,6 +99,13 @@ class _Run:
     def __init__(self, client: Client, target: Target, summary: Summary) -> None:
         self._client, self._target, self._summary = client, target, summary
         self._lines: dict[str, int] = {}  # the entries that stand for the file's lines, by id
+
+    def settle(self) -> None:
+        try:
+            bulk.settle(self._client)
+        except ModelError as error:
+            if (remark := Remark(0, f"only exact hits are served for now: {error}")) not in self._summary.failed:
+                self._summary.failed.append(remark)
 
     def store_written(self, items: list[Item]) -> None:
         waiting = iter(items)
@@ -137,7 +149,7 @@ class _Run:
                 untried = await generator.for_each(items, answer)
             self._summary.failed += [Remark(item.line, "not tried, as the model kept failing") for item in untried]
             if self._target.phrasings:
-                bulk.settle(self._client)
+                self.settle()
                 await self._add_phrasings(generator)
 
     async def _answer(self, generator: Generator, item: Item) -> None:
@@ -220,7 +232,8 @@ class _Run:
     def _count(self, item: Item, reply: StoreReply) -> None:
         summary = self._summary
         if not (reply.stored and reply.id):
-            summary.refused.append(Remark(item.line, reply.reason or "refused"))
+            remarks = summary.failed if reply.reason in PASSING_TROUBLES else summary.refused
+            remarks.append(Remark(item.line, reply.reason or "refused"))
             return
         self._lines[reply.id] = item.line
         summary.stored += 1

@@ -9,10 +9,7 @@ def calibration_report(result: Result, name: str) -> Report:
         return score.errors / max(result.different, 1), score.hits / max(result.same, 1)
 
     def figure(label: str, score: Score) -> tuple[str, str, str]:
-        words = (
-            f"of same pairs served, with {score.errors} wrong, at {score.max_wrong_rate:g} and {score.min_similarity:g}"
-        )
-        return label, percent(point(score)[1]), words
+        return label, percent(point(score)[1]), f"of same pairs served, with {score.errors} different ones"
 
     def row(score: Score) -> list[str]:
         marks = [label.lower() for label, chosen in named.items() if chosen == score]
@@ -20,7 +17,9 @@ def calibration_report(result: Result, name: str) -> Report:
         setting = [f"{score.max_wrong_rate:g}", f"{score.min_similarity:g}"]
         return [*setting, hits, errors, str(score.worst_errors), ", ".join(marks)]
 
-    named = {"Current": result.current} | ({"Recommended": result.recommended} if result.recommended else {})
+    named = {"Current and recommended" if result.recommended == result.current else "Current": result.current}
+    if result.recommended and result.recommended != result.current:
+        named["Recommended"] = result.recommended
     series = [
         Series("semcached, by max_wrong_rate", list(map(point, result.by_rate))),
         Series("a similarity threshold alone", list(map(point, result.by_similarity_alone))),

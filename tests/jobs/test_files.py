@@ -61,7 +61,7 @@ SAME = {
     "numbered.txt": BLOCKS.replace("Q:", "1. Q:").replace("A:", "   A:"),
     "dotted.txt": BLOCKS.replace("Q:", "Q1.").replace("A:", "A1."),
     "bold.md": BLOCKS.replace("Q:", "**Q:**").replace("A:", "**A**:"),
-    "headings.md": "# FAQ\n\n" + BLOCKS.replace("Q:", "##").replace("A: ", "\n"),
+    "headings.md": "# FAQ\n\n" + BLOCKS.replace("Q:", "##").replace("A: ", "\n") + "\n## Contact\nWrite to us.",
     "titled.txt": "Our FAQ\n=======\n\n" + BLOCKS.replace("\nQ: Où", "\n# Français\n---\n\nQ: Où"),
     "double-spaced.txt": BLOCKS.replace("\nA: ", "\n\nA:\n"),
     "inline.txt": BLOCKS.replace("\nA: ", " A: "),

@@ -93,6 +93,18 @@ def test_more_than_one_request_can_hold(write, daemon):
     assert json.loads(summary)["stored"] == 1100
 
 
+def test_a_file_larger_than_the_cache_is_pointed_out(write, daemon):
+    daemon.config.write_text("semantic = false\nsize_limit = 1048576")
+    path = write("f.txt", "".join(f"Q: What is plan {n}?\nA: {'Long. ' * 500}\n" for n in range(600)))
+    assert "raise size_limit" in daemon.cli("warm", path, check=False).stdout
+
+
+def test_without_an_encoder_entries_are_stored_and_the_run_fails(write, daemon):
+    daemon.config.write_text(f'model = "{daemon.folder}"')
+    result = daemon.cli("warm", write("f.txt", FAQ), check=False)
+    assert result.returncode and "Stored 2" in result.stdout and "only exact hits" in result.stdout
+
+
 def test_bare_questions_need_a_model(write, warm, run):
     assert "--upstream or --command" in run("warm", write("f.txt", PAY), status=1).stderr
     summary = warm(write("f.txt", f"{FAQ}Q: {GIFT}"), status=1)

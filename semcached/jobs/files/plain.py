@@ -1,5 +1,6 @@
 """Plain text: one question a line, or blocks of `Q:` lines and an `A:`."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +14,7 @@ _QUESTION = "q|p|question|pergunta|pregunta|frage|domanda"
 _ANSWER = "a|r|answer|resposta|r[eé]ponse|respuesta|antwort|risposta"
 _LEADING_BULLET = re.compile(rf"\s*{_BULLET}")
 _COMMENT = re.compile(r"\s*(?:#+(?:\s|$)|//\s|([-=_*])\1{2,}\s*$)")
-_HEADING_QUESTION = re.compile(r"^#+ +(.*[?？])[ *]*\n+(?![#\n])", re.MULTILINE)
+_HEADING = re.compile(r"(#+) +(.*?)[ *#]*")
 _INLINE_ANSWER = re.compile(rf"(?<=[?？])\s+(?:{_ANSWER})\s*:\s", re.IGNORECASE)
 _SENTENCE_ENDS = tuple(".!?:;)\"'”»`|。！？")
 QUOTING_INDENT = 4  # a label indented this much further than the answer's is part of the answer
@@ -38,6 +39,11 @@ class Block(Struct):
     fenced: bool = False
     problem: Remark | None = None
 
+    def extend_answer(self, line: Remark) -> None:
+        self.answer = self.answer or []
+        self.answer.append(line)
+        self.fenced ^= line.text.count("```") % 2 == 1
+
 
 def without_bullet(line: str) -> str:
     bullet = _LEADING_BULLET.match(line)
@@ -49,18 +55,35 @@ def has_labels(text: str) -> bool:
 
 
 def read_plain(document: Document, text: str, *, markdown: bool) -> None:
-    if markdown and not has_labels(text):  # a heading that asks something, with its answer beneath
-        text = _HEADING_QUESTION.sub(_as_labelled, text)
     lines = [Remark(number, line.rstrip()) for number, line in enumerate(text.split("\n"), 1)]
     if pattern := _label_pattern(text):
-        for block in _blocks(document, lines, pattern):
-            _finish(document, block)
+        blocks = list(_blocks(document, lines, pattern))
     else:
+        blocks = _sections(document, lines) if markdown else []
+    for block in blocks:
+        _finish(document, block)
+    if not (pattern or blocks):
         _read_list(document, lines)
 
 
-def _as_labelled(heading: re.Match[str]) -> str:
-    return f"Q: {without_bullet(heading[1])}" + "\n" * heading[0].count("\n") + "A: "
+def _sections(document: Document, lines: list[Remark]) -> list[Block]:
+    """A Markdown heading that asks something is answered by what lies under it."""
+    blocks: list[Block] = []
+    outside, depth = [], 0
+    for line in lines:
+        heading = None if depth and blocks[-1].fenced else _HEADING.fullmatch(line.text)
+        if heading and heading[2].endswith(("?", "？")):
+            question = Row(line.line, {"question": without_bullet(heading[2].lstrip("*"))})
+            blocks.append(Block(line.line, "", [question], answer=[]))
+            depth = len(heading[1])
+        elif heading and not 0 < depth < len(heading[1]):
+            depth = 0
+        elif depth:
+            blocks[-1].extend_answer(line)
+        elif line.text:
+            outside.append(Remark(line.line, "passed over, as its heading is not a question"))
+    document.notes += outside if blocks else []
+    return blocks
 
 
 def _label_pattern(text: str) -> re.Pattern[str] | None:
@@ -117,8 +140,7 @@ def _blocks(document: Document, lines: list[Remark], pattern: re.Pattern[str]) -
     for line in lines:
         label = _label(line.text, pattern)
         if block and block.answer is not None and _continues_answer(block, label):
-            block.answer.append(line)
-            block.fenced ^= line.text.count("```") % 2 == 1
+            block.extend_answer(line)
         elif label and label.asks:
             if not block or block.answer is not None or block.closed or label.number != block.number:
                 if block:
@@ -159,7 +181,8 @@ def _add_line(block: Block, line: Remark, label: Label | None) -> None:
 
 
 def _open_answer(block: Block, first: Remark, label: Label) -> None:
-    block.answer, block.indent, block.fenced = [first], label.indent, first.text.count("```") % 2 == 1
+    block.indent = label.indent
+    block.extend_answer(first)
 
 
 def _join_wrapped_question(block: Block) -> None:
@@ -202,12 +225,16 @@ def _answer_text(document: Document, lines: list[Remark]) -> str:
             end = at
         elif not _COMMENT.match(lines[at].text):
             break
-    if end > 1:
-        last, apart = lines[end - 1], not lines[end - 2].text
-        heading = len(last.text.split()) <= LONGEST_HEADING and not last.text.endswith(_SENTENCE_ENDS)
-        if _COMMENT.match(last.text) or (apart and (heading or last.text.endswith(("?", "？")))):
-            cause = (
-                "read as the end of the answer above; a question starts with `Q:`, a heading with a blank line and `#`"
-            )
-            document.notes.append(Remark(last.line, cause))
+    for before, line in itertools.pairwise(lines[:end]):
+        if _may_not_belong(line.text, apart=not before.text and before is not lines[0], last=line is lines[end - 1]):
+            cause = "read as part of the answer above; if it is not, end that answer with the next `Q:`"
+            document.notes.append(Remark(line.line, cause))
     return "\n".join(line.text for line in lines[:end])
+
+
+def _may_not_belong(text: str, *, apart: bool, last: bool) -> bool:
+    """It could be a heading, or a question that lacks its label."""
+    if _COMMENT.match(text):
+        return apart or last
+    heading = len(text.split()) <= LONGEST_HEADING and not text.endswith(_SENTENCE_ENDS)
+    return apart and last and (heading or text.endswith(("?", "？")))
