@@ -8,7 +8,7 @@ from pathlib import Path
 from semcached.errors import InvalidError, LockedError
 
 FORMAT = 1
-_OWN_NAMES = ("FORMAT", "entries", "indexes", "address", "semcached.sock")
+_OWN_NAMES = ("FORMAT", "entries", "indexes", "address", "semcached.sock", "proxy.json")
 
 
 class DataDirectory:
