@@ -74,22 +74,25 @@ class Credentials:
             try:
                 reply, body = await self._upstream.fetch(Call.on_behalf_of(caller, target, fields), _PROBE_SECONDS)
             except (UpstreamDownError, UpstreamTimeoutError):
-                break
+                return self._last_word(caller, down=True)
             except UpstreamError:
                 continue
+            if reply.status in OUTAGES:
+                return self._last_word(caller, down=True)
             if reply.status in REFUSALS:
                 self.refuse(caller)
                 return False
-            if 200 <= reply.status < 300 or (fields is wire.invalid_request and _faults_the_body(reply, body)):
+            if reply.status == 200 or (fields is wire.invalid_request and _faults_the_body(reply, body)):
                 self.accept(caller, reply.headers)
                 return True
-            if reply.status in OUTAGES:
-                break
+        return self._last_word(caller, down=False)
+
+    def _last_word(self, caller: Caller, *, down: bool) -> bool:
         if verdict := self._verdicts.get(caller.credential):
-            self._heard_at[caller.credential] = time.monotonic()  # its last word stands; do not wait on it again
+            self._heard_at[caller.credential] = time.monotonic()  # or every hit would wait on a hung server
             return verdict.accepted
         # A server that asks for no credential would have answered this caller without one.
-        return self._verdicts.get(_ANONYMOUS, Verdict(False)).accepted
+        return down and self._verdicts.get(_ANONYMOUS, Verdict(False)).accepted
 
     def _record(self, key: str, verdict: Verdict) -> None:
         if self._verdicts.pop(key, None) != verdict:

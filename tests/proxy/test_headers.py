@@ -103,10 +103,6 @@ def test_a_header_that_is_not_utf8_does_no_harm(proxy):
     assert outcomes == ["miss", "miss", "exact"]
 
 
-def test_a_wrongly_compressed_request_is_refused(tight):
-    assert tight.send("POST", "/api/chat", b"plain text", {"Content-Encoding": "gzip"}).status == 400
-
-
 def test_a_compressed_reply_is_relayed_and_stored(proxy, upstream):
     body = json.dumps({"message": {"content": "Open the settings."}, "done": True, "done_reason": "stop"}).encode()
     upstream.plan(QUESTION, chunks=[gzip.compress(body)], headers={"Content-Encoding": "gzip"})

@@ -9,7 +9,7 @@ from semcached.proxy import exam
 from tests.support import wait_for
 
 STORED = "How long does delivery take?"
-NEAR = "How long does shipping usually take?"
+NEAR = "Hi, how long does delivery take?"  # a near miss, as the judged profile accepts no risk
 VETOED = "How long does delivery not take?"
 LABELS = {(pair.asked, pair.stored_question): pair.same for pair in exam.pairs()}
 

@@ -79,6 +79,7 @@ def test_any_failure_of_the_cache_leaves_the_request_to_the_model(daemon, upstre
         reply = proxy.ask(question, stream=True)
         assert (reply.text, reply.broken) == ("Open the settings.", False)
     assert proxy.traffic().bypasses == {"cache_failed": 2}
+    assert proxy.send("POST", "/api/chat", b"not gzip", {"Content-Encoding": "gzip"}).status == 400
     assert daemon.stop() == 0
 
 
