@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from semcached.config import Config, Settings
 from semcached.errors import InvalidError, SemcachedError, TooLargeError, UnavailableError
 from semcached.policy.admit import answer_refusal, question_bypass
-from semcached.policy.read import read
+from semcached.policy.read import read_under
 from semcached.policy.verify import Verdict
 from semcached.records import (
     LONGEST_ANSWER,
@@ -115,12 +115,7 @@ class Engine:
         return self._prompt(request, settings)
 
     def _prompt(self, request: Question, settings: Settings) -> Prompt:
-        reading = read(
-            request.question,
-            volatile_fields=settings.volatile_fields,
-            question_path=settings.question_path,
-            question_pattern=settings.question_pattern,
-        )
+        reading = read_under(settings, request.question)
         if not reading.key:
             raise InvalidError("the question is empty")
         version = request.kb_version or self.profiles.current_version(request.profile)

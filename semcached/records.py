@@ -74,6 +74,7 @@ class LookupReply(Reply):
     age: float | None = None
     expires_in: float | None = None
     reviewed: bool | None = None
+    origin: str | None = None
     nearest: str | None = None
     confidence: float | None = None
     tokens: int | None = None

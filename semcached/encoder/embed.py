@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ PROBES = (
     "Comment changer mon mot de passe si je n'ai plus accès à ma messagerie ?",
     "refund",
 )
+_CORES = os.cpu_count() or 1
 UNKNOWN_TOKENS = ("<unk>", "[UNK]")
 LONGEST_TEXT = 4000  # characters; tokenising costs time even where the window then cuts the text
 
@@ -52,9 +53,12 @@ class _PieceEmbedding(_Embedding):
 class Encoder:
     """May be shared between threads."""
 
-    def __init__(self, model: TextEmbeddingBase, name: str) -> None:
-        self._model, self.name = model, name
-        self._tokenizer: Any = model.tokenizer  # type: ignore[attr-defined]
+    def __init__(self, open_model: Callable[[int], TextEmbeddingBase], name: str, threads: int) -> None:
+        self.name, self._narrow = name, open_model(1)
+        # Threads halve the time on an idle processor, but on a busy one they only wait for each other.
+        self._wide = open_model(threads) if threads > 1 else None
+        self._spare_cores_needed = threads - 1
+        self._tokenizer: Any = self._narrow.tokenizer  # type: ignore[attr-defined]
         self._window: int = self._tokenizer.truncation["max_length"]
         self._unknown = {self._tokenizer.token_to_id(token) for token in UNKNOWN_TOKENS}
         self.probe: Vector = self.embed(PROBES[:1])[0]
@@ -67,7 +71,7 @@ class Encoder:
                 return cls._from_built(model, model_dir, threads)
             if Path(name).is_dir():
                 return cls.from_folder(Path(name), model_dir, threads)
-            return cls(TextEmbedding(name, cache_dir=str(model_dir), threads=threads).model, name)
+            return cls(lambda count: TextEmbedding(name, cache_dir=str(model_dir), threads=count).model, name, threads)
         except ModelError:
             raise
         except Exception as error:  # onnxruntime and tokenizers raise bare Exceptions
@@ -86,8 +90,8 @@ class Encoder:
             model_file=MODEL_FILE if (folder / MODEL_FILE).exists() else f"onnx/{MODEL_FILE}",
         )
         kind = _PieceEmbedding if built and PIECES_FILE in built.extra_files else _Embedding
-        model = kind(name, cache_dir=str(model_dir), threads=threads, specific_model_path=str(folder))
-        return cls(model, built.alias if built else str(folder))
+        places: dict[str, Any] = {"cache_dir": str(model_dir), "specific_model_path": str(folder)}
+        return cls(lambda count: kind(name, threads=count, **places), built.alias if built else str(folder), threads)
 
     @classmethod
     def _from_built(cls, model: Model, model_dir: Path, threads: int) -> Self:
@@ -106,12 +110,22 @@ class Encoder:
 
     def embed(self, texts: Sequence[str]) -> Vector:
         """One unit vector a row."""
-        vectors = np.array(list(self._model.embed([text[:LONGEST_TEXT] for text in texts], batch_size=16)), np.float32)
+        model = self._wide if self._wide and _idle_cores() >= self._spare_cores_needed else self._narrow
+        vectors = np.array(list(model.embed([text[:LONGEST_TEXT] for text in texts], batch_size=16)), np.float32)
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         if not (np.isfinite(lengths).all() and lengths.all()):
             raise ModelError("the encoder gave a zero or non-finite vector")
         unit: Vector = vectors / lengths
         return unit
+
+
+def _idle_cores() -> int:
+    """At this instant, by Linux's count of runnable threads."""
+    try:
+        with open("/proc/loadavg", "rb", buffering=0) as load:  # noqa: PTH123
+            return _CORES - int(load.read(100).split()[3].partition(b"/")[0])
+    except OSError:
+        return 0
 
 
 def prepare(model: Model, model_dir: Path) -> Path:

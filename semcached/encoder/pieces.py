@@ -5,6 +5,7 @@ Both give the same tokens, but fastembed's takes 250 MB and over a second to loa
 
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,12 @@ from sentencepiece import SentencePieceProcessor
 from semcached.encoder.models import PIECES_FILE
 
 START, PADDING, END, UNKNOWN = range(4)  # the model's numbering; every other piece is one above SentencePiece's
+
+
+@lru_cache(maxsize=1)
+def _load(file: Path) -> SentencePieceProcessor:
+    """Shared by an encoder's two sessions."""
+    return SentencePieceProcessor(model_file=str(file))
 
 
 class Encoding(NamedTuple):
@@ -26,7 +33,7 @@ class Pieces:
     padding = None
 
     def __init__(self, folder: Path) -> None:
-        self._pieces = SentencePieceProcessor(model_file=str(folder / PIECES_FILE))
+        self._pieces = _load(folder / PIECES_FILE)
         self._window = json.loads((folder / "tokenizer_config.json").read_bytes())["model_max_length"]
         self.truncation = {"max_length": self._window}
 

@@ -1,6 +1,5 @@
 """Reads the file that `warm` takes."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from msgspec import Struct
 from semcached.config import Settings
 from semcached.jobs.files import Document, Layout, Remark, Row, Source, read_document
 from semcached.jobs.files.rows import ANSWER_NAMES, QUESTION_NAMES, RowError
-from semcached.policy.read import Reading, read
+from semcached.policy.read import read_under
 from semcached.records import LONGEST_ANSWER, LONGEST_QUESTION, LONGEST_TTL, ProfileReply
 
 LAYOUT = Layout(
@@ -56,20 +55,9 @@ class Faq(Struct):
     notes: list[Remark]
 
 
-def reader(settings: Settings) -> Callable[[str], Reading]:
-    return functools.partial(
-        read,
-        volatile_fields=settings.volatile_fields,
-        question_path=settings.question_path,
-        question_pattern=settings.question_pattern,
-    )
-
-
 def normal_form(settings: Settings) -> Callable[[str], Form]:
-    read_question = reader(settings)
-
     def form(question: str) -> Form:
-        reading = read_question(question)
+        reading = read_under(settings, question)
         return Form(reading.key, reading.rest)
 
     return form

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from semcached.config import Config
 from semcached.errors import InvalidError
 from semcached.jobs import bulk
-from semcached.jobs.faq import reader
 from semcached.jobs.files import Document, Layout, Remark, Row, Source, read_document
 from semcached.jobs.files.rows import BOOLEANS, RowError
 from semcached.jobs.files.spreadsheet import BOM, csv_line
 from semcached.jobs.history import Asked
 from semcached.policy.admit import question_bypass
+from semcached.policy.read import read_under
 
 _NOUNS = ("question", "q", "text", "sentence", "pergunta", "pregunta", "frage", "domanda")
 LAYOUT = Layout(
@@ -82,7 +82,8 @@ def draft_pairs(config: Config, profile: str, history: list[Asked], path: Path, 
         raise InvalidError(f"{path} exists and may hold labels; name another file")
     encoder, chance = Encoder.load(config.model, config.model_dir), random.Random(0)
     texts = dict.fromkeys(asked.question for asked in history if not asked.bypass and asked.profile == profile)
-    readings = map(reader(config.settings(profile)), chance.sample(list(texts), min(len(texts), MOST_DRAFTED_FROM)))
+    settings = config.settings(profile)
+    readings = [read_under(settings, text) for text in chance.sample(list(texts), min(len(texts), MOST_DRAFTED_FROM))]
     questions = list({r.key: r.text for r in readings if not (r.payload or question_bypass(r))}.values())
     if len(questions) < 2:
         raise InvalidError(f"the history has too few cacheable questions in the profile {profile!r} to pair")

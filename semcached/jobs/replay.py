@@ -17,10 +17,10 @@ from semcached.config import Config
 from semcached.engine import Engine
 from semcached.errors import InvalidError, TooLargeError
 from semcached.jobs import bulk
-from semcached.jobs.faq import reader
 from semcached.jobs.history import Asked
 from semcached.jobs.matching import could_come_to_hit
 from semcached.policy.admit import answer_refusal, question_bypass
+from semcached.policy.read import read_under
 from semcached.records import LONGEST_TTL, LookupReply, LookupRequest, StoreRequest
 
 CLOSE_MATCH = 0.85  # the similarity from which an earlier question counts towards the ceiling
@@ -148,11 +148,11 @@ class Replay:
     def _read(self, history: list[Asked]) -> list[int | None]:
         """A number for each distinct scope and normal form. Marks what is never cacheable, and gives it None."""
         numbers: dict[bytes, int] = {}
-        readings = {name: functools.cache(reader(settings)) for name, settings in self._settings.items()}
+        read = functools.cache(read_under)
         bypass = functools.cache(question_bypass)
         keys: list[int | None] = []
         for asked in history:
-            reading = None if asked.bypass else readings[asked.profile](asked.question)
+            reading = None if asked.bypass else read(self._settings[asked.profile], asked.question)
             asked.bypass = asked.bypass or (reading and bypass(reading))
             if reading is None or asked.bypass:
                 keys.append(None)

@@ -159,7 +159,8 @@ class _Run:
             self._summary.refused.append(Remark(item.line, found.reason))
             return
         lasting = (found.expires_in or 0) > (self._target.renew_within or 0)
-        if found.id and found.hit and (lasting or (found.reviewed and found.status == "exact")):
+        curated = found.reviewed or found.origin  # the proxy serves no other entry from a shared context
+        if found.id and curated and (lasting or (found.reviewed and found.status == "exact")):
             self._summary.skipped.append(Remark(item.line, "already hits"))
             self._lines.setdefault(found.id, item.line)
             return

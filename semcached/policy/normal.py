@@ -25,7 +25,9 @@ _BLANK = re.compile(rf"(?:\s|{_INVISIBLE.pattern})*+")
 _VARIANT = re.compile("[\ufb00-\ufb06\uff01-\uff9f]+")
 _TYPOGRAPHY = str.maketrans("‘’ʼ“”„‐‑", "'''\"\"\"--", "¿¡")
 _CLOSERS = "?!.…。؟।"
-_WORD_OR_QUOTATION = re.compile(rf"({QUOTED.pattern})|[^\W_]+(?:'[^\W_]+)*")
+_WORD_OR_QUOTATION = re.compile(
+    rf"({QUOTED.pattern}|(?:[a-z]++ )++)|[^\W_]+(?:'[^\W_]+)*"
+)  # lower-case runs go at once
 _OPENING_WORD = re.compile(r"\A[^\W\d_][a-zà-ÿ']+(?= [^\W\d_])")
 _SPELT_WITH_CASE = re.compile(r"[a-z]{2,}[A-Z][a-z]|[a-z][A-Z]$|(?=.*\d)(?=.*[a-z]).+[A-Z]")
 _TAKES_FACTORIAL = re.compile(r"(?:[\d)]|(?<![\w'])[a-zA-Z])$")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from semcached.config import Settings
 from semcached.policy.fingerprint import fingerprint
 from semcached.policy.normal import UNITS, is_blank, normal_form, tidy
 from semcached.policy.payload import LONGEST_QUESTION, TASK_VERBS, is_payload
@@ -13,11 +14,13 @@ from semcached.policy.template import Filled, by_path, by_pattern
 # Most questions are Latin words with single spaces, none of which any rule cares about. They skip the rules.
 _PLAIN = re.compile(
     r"""( [A-Za-zÀ-ÖØ-öø-ÿ] [a-zß-öø-ÿ']*+
-          (?: ,?[ -] (?: [a-zß-öø-ÿ][a-zß-öø-ÿ']*+ | [A-Z][a-z]++ | [A-Z]{3,}+ | I | [0-9]++ ) )*+ )
+          (?: (?: [,.?!]?[ ] | - )
+              (?: [a-zß-öø-ÿ][a-zß-öø-ÿ']*+ | [A-Z][a-z]++(?:'[a-z]++)? | [A-Z]{3,}+ | I(?:'[a-z]++)? | [0-9]++ ) )*+ )
         (?: [ ]?\? | \. )?""",
     re.VERBOSE,
 )
-_NOTABLE = TASK_VERBS | UNITS | words("task_cues") | {word.lower() for word in words("capitalised")}
+_NOTABLE = TASK_VERBS | UNITS | words("task_cues")
+_TERM_BREAKS = str.maketrans(",.?!'-", "      ")
 
 
 class Reading(NamedTuple):
@@ -52,14 +55,25 @@ def read(
     return reading if settled else read(prompt, volatile_fields=volatile_fields)._replace(text=prompt)
 
 
+def read_under(settings: Settings, prompt: str) -> Reading:
+    return read(
+        prompt,
+        volatile_fields=settings.volatile_fields,
+        question_path=settings.question_path,
+        question_pattern=settings.question_pattern,
+    )
+
+
 def _read_plain(prompt: str) -> Reading | None:
     """What `_read_whole` would give, sooner, or None."""
     if len(prompt) > LONGEST_QUESTION or not (plain := _PLAIN.fullmatch(prompt)):
         return None
     key = plain[1].lower()
-    terms = unaccented(key).replace(",", "").replace("'", " ").replace("-", " ").split()
+    spaced = unaccented(plain[1]).translate(_TERM_BREAKS)
+    terms = spaced.lower().split()
     ends_oddly = prompt.endswith(" ?") and terms[-1] in words("wants_object")
-    if ends_oddly or not _NOTABLE.isdisjoint(terms) or (len(terms[0]) == 1 and prompt[0] not in "IOAEÉ"):
+    notable = not (_NOTABLE.isdisjoint(terms) and words("capitalised").isdisjoint(spaced.split()))
+    if ends_oddly or notable or (len(terms[0]) == 1 and prompt[0] not in "IOAEÉ"):
         return None
     return Reading(prompt, key, False, "")
 

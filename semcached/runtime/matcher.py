@@ -27,7 +27,7 @@ class Matcher:
 
     def __init__(self, config: Config, store: Store) -> None:
         self._store, self._deadline = store, config.lookup_deadline
-        self.encoder = Encoder.load(config.model, config.model_dir, 1)
+        self.encoder = Encoder.load(config.model, config.model_dir, config.encoder_threads)
         self.verifier = Verifier(self.encoder.embed, self.encoder.name)
         self._calibrated_verifier: Verifier | None = None
         self._workers = ThreadPoolExecutor(WORKERS, "lookup")

@@ -48,6 +48,7 @@ def hit(ticket: Ticket, entry: Entry, verdict: Verdict | None = None) -> LookupR
         age=max(0.0, ticket.opened - entry.created),
         expires_in=entry.expires - ticket.opened,
         reviewed=entry.reviewed,
+        origin=entry.origin,
         tokens=entry.tokens or None,
         extra=entry.extra,
     )
