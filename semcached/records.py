@@ -287,7 +287,7 @@ class StatsReply(Traffic, kw_only=True):
     flagged_entries: int
     shards: int
     bytes_used: int
-    removed: dict[str, int]  # expired, evicted, flushed, withdrawn
+    removed: dict[str, int]  # expired, evicted, evicted_reviewed, flushed, withdrawn, damaged
     profiles: dict[str, Traffic]
     models: dict[str, Traffic]
     settings: dict[str, Any]

@@ -14,7 +14,7 @@ from semcached.jobs.faq import Faq, Form, Item, distinct, normal_form, settings_
 from semcached.jobs.files import Document, Remark
 from semcached.jobs.generate import GenerationError, Generator, Model, UnfinishedError, open_generator
 from semcached.jobs.matching import passed_vetoes
-from semcached.records import Context, EntryView, LookupReply, StoreReply, StoreRequest
+from semcached.records import Context, EntryView, LookupReply, StatsReply, StoreReply, StoreRequest
 
 PASSING_TROUBLES = frozenset({"disk_full", "cache_full", "too_many_shards", "stale"})
 NO_MODEL = "no answer, and no model to write one; give --upstream or --command"
@@ -70,7 +70,7 @@ def warm(client: Client, items: list[Item], document: Document, target: Target, 
         failed=list(faq.problems),
         notes=faq.notes,
     )
-    run, evicted = _Run(client, target, summary), client.stats().removed.get("evicted", 0)
+    run, evicted = _Run(client, target, summary), _evicted(client.stats())
     client.health()  # a private daemon starts loading its encoder now, while entries are stored
 
     run.store_written([item for item in faq.items.values() if item.answer])
@@ -88,11 +88,15 @@ def warm(client: Client, items: list[Item], document: Document, target: Target, 
         summary.notes.append(Remark(0, f"the current kb_version is {state.kb_version!r}; see `semcached switch`"))
     stats = client.stats()
     summary.warnings = stats.warnings
-    if (evicted := stats.removed.get("evicted", 0) - evicted) > 0:
+    if (evicted := _evicted(stats) - evicted) > 0:
         summary.warnings.append(f"{evicted:,} entries were evicted meanwhile, perhaps this file's; raise size_limit")
     for remarks in (summary.skipped, summary.refused, summary.failed, summary.notes):
         remarks.sort()
     return summary
+
+
+def _evicted(stats: StatsReply) -> int:
+    return stats.removed.get("evicted", 0) + stats.removed.get("evicted_reviewed", 0)
 
 
 class _Run:
