@@ -36,6 +36,8 @@ class Admin:
         for start in range(0, len(ids), BATCH):
             removed += await store.write(store.entries.remove, ids[start : start + BATCH], "flushed")
         await store.write(store.database.sync)
+        if not self._engine.background.matcher:  # which would otherwise bring the indexes in line
+            await store.write(lambda: store.directory.keep_only_indexes_of(store.meanings.shards()))
         self._engine.background.wake()
         return records.FlushReply(removed)
 

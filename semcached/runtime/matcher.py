@@ -39,7 +39,7 @@ class Matcher:
     def open_shards(self) -> Shards:
         meanings, probe = self._store.meanings, self.encoder.probe
         token = meanings.adopt(self.encoder.name, probe, Verifier.notes_version)
-        shards = Shards(self._store.directory.indexes, meanings, len(probe), token)
+        shards = Shards(self._store.directory, meanings, len(probe), token)
         self._store.entries.on_removed = shards.changed
         return shards
 

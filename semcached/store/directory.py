@@ -3,6 +3,8 @@
 import fcntl
 import os
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from semcached.errors import InvalidError, LockedError
@@ -25,6 +27,14 @@ class DataDirectory:
         except BaseException:
             self.close()
             raise
+
+    def index_file(self, shard: int) -> Path:
+        return self.indexes / f"{shard:016x}.usearch"
+
+    def keep_only_indexes_of(self, shards: Iterable[int]) -> None:
+        for stray in set(self.indexes.iterdir()) - set(map(self.index_file, shards)):
+            with suppress(OSError):
+                stray.unlink()
 
     def close(self) -> None:
         os.close(self._lock)

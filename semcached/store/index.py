@@ -1,6 +1,7 @@
 """One shard's usearch index, and its checksummed file."""
 
 import os
+import threading
 import warnings
 import zlib
 from collections.abc import Sequence
@@ -111,7 +112,7 @@ class ShardIndex:
 
     def _write(self) -> None:
         # No fsync: a file torn by a power cut fails its checksum and is rebuilt.
-        draft = self._path.with_suffix(f".{os.getpid()}.tmp")
+        draft = self._path.with_suffix(f".{threading.get_native_id()}.tmp")
         try:
             self._index.save(str(draft))
             length = draft.stat().st_size

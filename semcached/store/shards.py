@@ -6,11 +6,11 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 import numpy as np
 
+from semcached.store.directory import DataDirectory
 from semcached.store.entry import Scope
 from semcached.store.index import ShardIndex, is_intact
 from semcached.store.meanings import Meaning, Meanings, Vector
@@ -40,16 +40,14 @@ class _Shard:
 class Shards:
     """May be shared between threads. Lookups search; one background thread does the `upkeep`."""
 
-    def __init__(self, folder: Path, meanings: Meanings, dimensions: int, token: int) -> None:
-        self._folder, self._meanings, self._dimensions, self._token = folder, meanings, dimensions, token
+    def __init__(self, directory: DataDirectory, meanings: Meanings, dimensions: int, token: int) -> None:
+        self._path, self._meanings, self._dimensions, self._token = directory.index_file, meanings, dimensions, token
         self._lock = threading.Lock()  # guards the two below; never held while taking a shard's
         self._open: OrderedDict[int, _Shard] = OrderedDict()
         self._changed: dict[int, set[int]] = {}  # by shard: ids whose presence in the index may be wrong
         self._syncing = 0
         numbers = meanings.shards()
-        for stray in set(folder.iterdir()) - set(map(self._path, numbers)):
-            with suppress(OSError):
-                stray.unlink()
+        directory.keep_only_indexes_of(numbers)
         for number in numbers[:PRELOADED]:
             self.changed(number, ())
 
@@ -116,9 +114,6 @@ class Shards:
                     yield f"{path.name} differs from the store in {len(unexplained)} entries"
             if repair:
                 self._save(shard)
-
-    def _path(self, number: int) -> Path:
-        return self._folder / f"{number:016x}.usearch"
 
     def _confirm(self, ids: list[int], scope: Scope, curated: bool) -> list[Meaning]:
         found = self._meanings.fetch(ids)

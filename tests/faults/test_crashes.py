@@ -76,6 +76,8 @@ def test_sigterm_saves_the_indexes_and_removes_the_socket(daemon):
     assert daemon.stop() == 0
     assert list((daemon.data_dir / "indexes").glob("*.usearch"))
     assert not daemon.socket.exists()
+    daemon.cli("flush", "--all", "--yes")
+    assert not list((daemon.data_dir / "indexes").iterdir())
 
 
 def test_a_second_daemon_is_refused_and_the_first_goes_on(daemon):
