@@ -4,7 +4,8 @@
 
 The daemon is real and the model is a stand-in that answers at once. Each figure is a median of differences between
 requests made in turn, in milliseconds: a hit against the same lookup on the socket, and a first token through the
-sidecar against one straight from the model. The latter includes the semantic lookup, also given by itself.
+sidecar against one straight from the model. The latter includes the semantic lookup. Its two parts follow: such a
+lookup on the socket, and the first token of a `no-cache` request, which skips the lookup.
 """
 
 import argparse
@@ -35,7 +36,8 @@ PLACES = "garage kitchen office garden cellar school attic hotel".split()  # noq
 
 
 def serve_stand_in(port: int) -> None:
-    with Upstream(lambda question: ANSWER * (10 if question.startswith("Tell") else 1), port):
+    with Upstream(lambda question: ANSWER * (10 if question.startswith("Tell") else 1), port) as model:
+        model.plan(None, pause=0.02)  # as between a real model's tokens
         threading.Event().wait()
 
 
@@ -48,11 +50,13 @@ class Line:
             self._connection.sock = socket.socket(socket.AF_UNIX)
             self._connection.sock.connect(str(address))
 
-    def post(self, target: str, body: dict[str, object], until: bytes = b"") -> tuple[float, str, bytes]:
+    def post(
+        self, target: str, body: dict[str, object], until: bytes = b"", **headers: str
+    ) -> tuple[float, str, bytes]:
         """Milliseconds until the reply's end, or until `until` came; then Cache-Status and the body."""
         data = json.dumps(body).encode()
         started = time.perf_counter()
-        self._connection.request("POST", target, data)
+        self._connection.request("POST", target, data, headers)
         response = self._connection.getresponse()
         received = b"" if until else response.read()
         while until not in received:
@@ -91,8 +95,8 @@ class Bench:
             added.append(through - direct)
         return statistics.median(added)
 
-    def first_token(self, kind: str, scale: int) -> tuple[float, float]:
-        added, lookups = [], []
+    def first_token(self, kind: str, scale: int) -> tuple[float, float, float]:
+        added, lookups, relays = [], [], []
         context, questions = {"system": SYSTEM * scale, "route": kind}, new_questions()
         for question in itertools.islice(questions, self._rounds // 5):
             body = body_of(kind, question, stream=True, system=SYSTEM * scale)
@@ -100,16 +104,19 @@ class Bench:
             through, status, _ = self._proxy.post(FORMATS[kind], body, FIRST_TOKEN)
             added += [through - direct] * ("fwd=miss" in status)
             self._daemon.client.settle()
+            relayed, _, _ = self._proxy.post(FORMATS[kind], body, FIRST_TOKEN, **{"Cache-Control": "no-cache"})
+            relays.append(relayed - direct)
+            self._daemon.client.settle()
             other = next(questions)
             lookups.append(self._socket.post("/v1/lookup", {"question": other, "context": context})[0])
             self._daemon.client.store(other, ANSWER, context=context)
             self._daemon.client.settle()
-        return statistics.median(added), statistics.median(lookups)
+        return statistics.median(added), statistics.median(lookups), statistics.median(relays)
 
     def row(self, kind: str, size: str) -> dict[str, object]:
         scale = SIZES[size]
         hits = (self.hit(kind, scale, stream=stream) for stream in (False, True))
-        names = ("hit", "streamed hit", "first token", "its lookup")
+        names = ("hit", "streamed hit", "first token", "its lookup", "its relay")
         figures = zip(names, (*hits, *self.first_token(kind, scale)), strict=True)
         return {"format": kind, "size": size} | {name: round(figure, 2) for name, figure in figures}
 

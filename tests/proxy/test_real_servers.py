@@ -16,10 +16,11 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
+from semcached.proxy.formats import FORMATS
 from semcached.records import chat_binding
+from tests.proxy import upstream
 from tests.proxy.sdks import ask_with_sdk
 from tests.proxy.support import start_sidecar
-from tests.proxy.upstream import free_port
 from tests.support import Daemon, wait_for
 
 pytestmark = pytest.mark.skipif(not os.environ.get("SEMCACHED_TEST_REAL_SERVERS"), reason="needs real model servers")
@@ -56,7 +57,7 @@ def serving(command, health, env=None):
 
 @contextmanager
 def sidecar(url):
-    config = "proxy.model_check_interval = 0.2\naudit_rate = 0"
+    config = "audit_rate = 0\nproxy.model_check_interval = 0.2\nprofiles.judged = {judge = true, max_wrong_rate = 0}"
     with tempfile.TemporaryDirectory(prefix="sc-") as path, Daemon(Path(path)) as daemon:
         yield start_sidecar(daemon, url, config, settle=True)
         assert "Traceback" not in daemon.log.read_text()
@@ -65,7 +66,7 @@ def sidecar(url):
 @pytest.fixture(scope="module")
 def ollama(tmp_path_factory):
     """Yields the server's URL, and a function that runs the `ollama` command in its folder."""
-    home, url = tmp_path_factory.mktemp("ollama"), f"http://127.0.0.1:{free_port()}"
+    home, url = tmp_path_factory.mktemp("ollama"), f"http://127.0.0.1:{upstream.free_port()}"
     env = os.environ | {"HOME": str(home), "OLLAMA_MODELS": str(home / "models"), "OLLAMA_HOST": url}
     env |= {"OLLAMA_NO_CLOUD": "1"}
     wanted = ["config.json", "model.safetensors", "tokenizer*", "special_tokens_map.json"]
@@ -92,7 +93,7 @@ def before_ollama(ollama):
 @pytest.fixture(scope="module")
 def before_llama(ollama):
     weights = re.search(r"^FROM (/.*)", ollama[1]("show", "m", "--modelfile").stdout, re.MULTILINE)[1]
-    port = free_port()
+    port = upstream.free_port()
     url = f"http://127.0.0.1:{port}"
     command = ["llama-server", "-m", weights, "--port", str(port), "--api-key", KEY, "-t", "1"]
     with serving([*command, "--chat-template", "chatml"], f"{url}/health"), sidecar(url) as proxy:
@@ -136,6 +137,22 @@ def test_a_warmed_answer_serves_the_first_request_of_a_credential(route):
         QUESTION, "Paris, warmed.", profile=proxy.profile, context=chat_binding("m"), reviewed=True
     )
     assert proxy.ask(QUESTION, kind, key=KEY, headers={"X-Tenant": proxy.profile}).text == "Paris, warmed."
+
+
+def test_the_credential_probe_is_refused_as_invalid(route, request):
+    proxy, kind = route
+    path = upstream.FORMATS[kind]
+    reply = proxy.send("POST", path, FORMATS[path].invalid_request, {"Authorization": f"Bearer {KEY}"})
+    # Where llama.cpp says 500, the request for one token settles it.
+    assert reply.status in ((400, 500) if request.node.callspec.id == "llama-anthropic" else (400,)), reply.raw
+
+
+def test_a_tiny_model_fails_the_judges_exam(before_llama):
+    proxy = before_llama.fresh("judged")
+    for question in (QUESTION, f"Hi, {QUESTION.lower()}"):
+        ask_with_sdk("openai", proxy, question, stream=False, key=KEY)
+        proxy.daemon.client.settle()
+    wait_for(lambda: "failed the judge's exam" in proxy.daemon.log.read_text())
 
 
 def test_llama_cpp_refuses_a_wrong_key_before_a_warmed_answer_is_served(before_llama):

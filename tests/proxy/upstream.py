@@ -36,6 +36,7 @@ class Plan:
     ending: str = "stop"  # or length, tool, error (an event), cut (the body ends), drop (the connection does)
     status: int = 200
     gate: threading.Event | None = None  # a stream waits for it after its first word, a whole reply before it starts
+    pause: float = 0  # seconds between a stream's first word and the rest
     silent: bool = False  # never sends even a status
     chunks: list[bytes] | None = None  # the body, verbatim
     headers: dict = field(default_factory=dict)
@@ -182,8 +183,10 @@ class Upstream:
             headers={"Content-Type": stream_type if streamed else "application/json"} | headers
         )
         await response.prepare(request)
-        for chunk in plan.chunks or chunks:
+        for index, chunk in enumerate(plan.chunks or chunks):
             await response.write(chunk)
+            if plan.pause and not index:
+                await asyncio.sleep(plan.pause)
             await _opened(plan.gate)
         if plan.ending == "drop":
             request.transport.close()
