@@ -28,15 +28,21 @@ from tests.support import Daemon, wait_for
 
 SIZES = {"usual": 1, "ten times": 10}  # of a 1 KB system prompt and a 1 KB answer
 SYSTEM = "You answer questions for a shop, briefly and politely. " * 19
-ANSWER = "Zebra stripes mark the page, where the steps are listed. " * 18
 FIRST_TOKEN = b"Zebra"
 VERBS = "clean paint repair store measure recycle insure move rent sharpen label wrap".split()  # noqa: SIM905
 THINGS = "bicycle kettle ladder piano carpet mirror tent printer wardrobe canoe lamp helmet".split()  # noqa: SIM905
 PLACES = "garage kitchen office garden cellar school attic hotel".split()  # noqa: SIM905
 
 
+def answer_to(question: str) -> str:
+    """Each question has its own, or the cache would learn that one answer serves them all."""
+    task = question.removeprefix("How do I ").removeprefix("Tell me how to ").rstrip("?.")
+    sentence = f"To {task}, see the guide. "
+    return "Zebra. " + sentence * ((10_000 if question.startswith("Tell") else 1000) // len(sentence))
+
+
 def serve_stand_in(port: int) -> None:
-    with Upstream(lambda question: ANSWER * (10 if question.startswith("Tell") else 1), port) as model:
+    with Upstream(answer_to, port) as model:
         model.plan(None, pause=0.02)  # as between a real model's tokens
         threading.Event().wait()
 
@@ -85,7 +91,7 @@ class Bench:
         body = body_of(kind, question, stream=stream, system=SYSTEM * scale)
         lookup = {"question": question, "context": {"system": SYSTEM * scale}}
         self._proxy.post(FORMATS[kind], body)
-        self._daemon.client.store(answer=ANSWER * scale, **lookup)
+        self._daemon.client.store(answer=answer_to(question), **lookup)
         self._daemon.client.settle()
         added = []
         for _ in range(self._rounds):
@@ -109,7 +115,7 @@ class Bench:
             self._daemon.client.settle()
             other = next(questions)
             lookups.append(self._socket.post("/v1/lookup", {"question": other, "context": context})[0])
-            self._daemon.client.store(other, ANSWER, context=context)
+            self._daemon.client.store(other, answer_to(other), context=context)
             self._daemon.client.settle()
         return statistics.median(added), statistics.median(lookups), statistics.median(relays)
 
