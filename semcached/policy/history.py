@@ -8,17 +8,24 @@ import numpy as np
 from semcached.policy import vetoes
 from semcached.policy.answers import is_short
 from semcached.policy.differences import quoted
-from semcached.policy.neighbourhood import Neighbourhood
+from semcached.policy.neighbourhood import NEIGHBOURS, WIDEST_MARGIN, Neighbourhood
 from semcached.policy.notes import hashes, is_particular
 from semcached.policy.vectors import Vector, unit
-from semcached.policy.vetoes import Veto
+from semcached.policy.vetoes import ECHO, Veto
 from semcached.policy.wording.spelling import respell
-from semcached.policy.wording.terms import Term, analyse
+from semcached.policy.wording.terms import Term, Wording, analyse
 from semcached.policy.wording.vocabulary import vocabulary
 
 FEWEST_PHRASINGS = 3
+MOST_TAILORING = 0.4
 MOST_WITNESSES = 12
 RAREST_UNSEEN = 3.6  # a rarer word that no phrasing has used is likely to be the point of the question
+RAREST_INCIDENTAL = 5.2  # only a commoner word, standing apart from the terms, can be mere phrasing
+GRAMMAR = (vetoes.question_kind, vetoes.time)
+LOOK_ALIKE_GAP = 2  # terms not shared: one replaced, at most
+MOST_UNSHARED_TERMS = 2  # with more that no other phrasing has, a question may have planted its answer
+KERNEL_SHARPNESS = 3
+KERNEL_TERMS = 0.3
 RIDGE = 0.1
 
 
@@ -34,33 +41,30 @@ class History:
         self.uses = Counter(key for phrasing in self.phrasings for key in phrasing)
 
     @property
-    def is_varied(self) -> bool:
-        return len(self.phrasings) >= FEWEST_PHRASINGS
+    def is_telling(self) -> bool:
+        """Among answers that differ only in a detail, some agree by accident."""
+        return len(self.phrasings) >= FEWEST_PHRASINGS and self.near.tailoring(self.leader) < MOST_TAILORING
 
     def evidence(self) -> dict[str, float]:
         near = self.near
         agreement, dissenting = near.agreement(self.leader), near.dissenting(self.leader)
         vectors = np.array([entry.vector for entry in near.entries])
         best = float(near.similarity[self.members[0]])
-        rival = float(near.similarity[dissenting].max(initial=near.similarity[-1] - 0.02 if len(vectors) > 20 else 0.5))
+        beyond = (
+            near.similarity[-1] if len(vectors) == NEIGHBOURS else 0
+        )  # a rival may lie just past the last one fetched
+        rival = float(near.similarity[dissenting].max(initial=beyond))
         centre = float(unit(agreement @ vectors) @ near.vector)
-        overlap = self._overlaps()
         rival_uses = Counter(key for index in np.flatnonzero(dissenting) for key in near.notes[index].keys & near.keys)
         unseen = near.keys - self.uses.keys()
-        share = float(agreement @ near.nearness)
         return {
             "distance_from_centre": 1 - centre,
-            "margin": min(best - rival, 0.15),
-            "dissent": math.log(1.01 - share),
+            "margin": min(best - rival, WIDEST_MARGIN),
             "share_of_five": float(agreement[:5].mean()),
-            "phrasings": math.log(len(self.phrasings)),
-            "regression": self._regression(vectors, overlap, agreement),
-            "overlap": float(overlap[0, 1:][self.members].max()),
-            "rival_overlap": float(overlap[0, 1:][dissenting].max(initial=0)),
+            "regression": self._regression(vectors, agreement),
             "unseen_share": len(unseen) / max(len(near.keys), 1),
             "rival_words": math.log1p(sum(rival_uses[key] for key in unseen)),
-            "usual_word_missing": max((n for key, n in self.uses.items() if key not in near.keys), default=0)
-            / (len(self.phrasings) + 1),
+            "tailoring": near.tailoring(self.leader),
             "brevity": 1 / max(len(near.keys), 1),
             "same_kind": float(
                 np.mean([near.notes[index].asks == near.question.wording.asks for index in self.members])
@@ -77,48 +81,60 @@ class History:
         table = unit(table)
         return table @ table.T
 
-    def _regression(self, vectors: Vector, overlap: Vector, agreement: Vector) -> float:
+    def _regression(self, vectors: Vector, agreement: Vector) -> float:
         """Kernel regression of agreement on the neighbours. Unlike a vote, it finds what sets the answers apart."""
         vectors = np.vstack([self.near.vector, vectors])
-        kernel = 0.7 * np.exp(3 * (vectors @ vectors.T - 1)) + 0.3 * overlap
+        by_meaning = np.exp(KERNEL_SHARPNESS * (vectors @ vectors.T - 1))
+        kernel = (1 - KERNEL_TERMS) * by_meaning + KERNEL_TERMS * self._overlaps()
         weights = np.linalg.solve(kernel[1:, 1:] + RIDGE * np.eye(len(agreement)), kernel[0, 1:])
         return float(weights @ agreement)
 
     def veto(self) -> Veto | None:
-        return self._firm_veto() or self._unseen_veto()
+        return self._firm_veto() or self._grammar_veto() or self._unseen_veto()
 
     def _firm_veto(self) -> Veto | None:
-        """One phrasing must pass the firm vetoes, and no nearer one may be the question's look-alike."""
-        first = None
-        for index in self.members[:MOST_WITNESSES]:
-            difference = self.near.difference(index)
-            veto = vetoes.first_veto(difference, vetoes.FIRM)
-            if not veto:
-                return None
-            if len(difference.added) <= 1 and len(difference.dropped) <= 1 and not self._has_twin(index):
+        """One phrasing must pass the firm vetoes, and the question must be no look-alike of another."""
+        near, candidates = self.near, self.members[:MOST_WITNESSES]
+        witness = next((index for index in candidates if not self._firm(index)), None)
+        if witness is None:
+            return self._firm(candidates[0])
+        for index in candidates:
+            gap = len(near.keys ^ near.notes[index].keys)
+            veto = self._firm(index) if gap <= LOOK_ALIKE_GAP else None
+            reversal = bool(veto and veto.code == "veto_direction")
+            if veto and (index < witness or reversal) and not self._has_twin(gap, in_order=reversal):
                 return veto
-            first = first or veto
-        return first
+        return None
 
-    def _has_twin(self, index: int) -> bool:
-        """Whether some phrasing is as close in its terms as this one, and passes."""
+    def _firm(self, index: int) -> Veto | None:
+        return vetoes.first_veto(self.near.difference(index), vetoes.FIRM)
+
+    def _has_twin(self, gap: int, *, in_order: bool) -> bool:
+        """Whether some phrasing passes whose terms differ from the question's by no more than `gap`."""
         near = self.near
-        gap = len(near.keys ^ near.notes[index].keys)
-        close = (other for other in self.members if len(near.keys ^ near.notes[other].keys) <= gap)
-        return any(not vetoes.first_veto(near.difference(other), vetoes.FIRM) for other in close)
+        close = (index for index in self.members if len(near.keys ^ near.notes[index].keys) <= gap)
+        return any(not self._firm(index) and not (in_order and near.difference(index).inversions()) for index in close)
+
+    def _grammar_veto(self) -> Veto | None:
+        """The kind of question, and any tense or "must" that sets it apart from a phrasing, must have been seen."""
+        near, new = self.near, self.near.question.wording
+        asked = frozenset().union(*(near.notes[index].asks for index in self.members))
+        if new.asks - asked - vetoes.VAGUE_ASKS and (asked or new.asks != {"how"}):
+            return Veto("veto_question_kind", "no stored phrasing asks this kind of question")
+        for index in self.members:
+            if near.notes[index].keys == near.keys and (veto := vetoes.first_veto(near.difference(index), GRAMMAR)):
+                return None if any(_covers(near.text(other).wording, new) for other in self.members) else veto
+        return None
 
     def _unseen_veto(self) -> Veto | None:
         """History shows a word to be harmless only by having seen it."""
         near, question = self.near, self.near.question
-        asks = question.wording.asks
-        if not any(vetoes.asks_alike(asks, near.notes[index].asks) for index in self.members):
-            return Veto("veto_question_kind", "no stored phrasing asks this kind of question")
         unseen = self._unseen_terms()
         rivals = vocabulary(question.language).rivals
         for term in unseen:
             if term.kind in ("unit", "symbol", "time"):
                 return Veto(f"veto_{term.kind}", f"no stored phrasing has {quoted([term])}")
-            if term.kind == "name" or (term.zipf < RAREST_UNSEEN and term.key[0] != "="):
+            if term.kind == "name" or (term.zipf < RAREST_UNSEEN and not term.is_listed):
                 return Veto("veto_name", f"no stored phrasing names {quoted([term])}")
             if any(rival in self.uses and rival not in near.keys for rival in rivals.get(term.key, ())):
                 return Veto("veto_opposite", f"stored phrasings say the opposite of {quoted([term])}")
@@ -137,7 +153,15 @@ class History:
     def _is_small_edit(self, unseen: list[Term]) -> bool:
         """A stored phrasing with new words added or put in place of one: the shape of a look-alike."""
         rest = self.near.keys - {term.key for term in unseen}
-        return any(rest <= phrasing and len(phrasing - rest) <= 1 for phrasing in self.phrasings)
+        edited = any(rest <= phrasing and len(phrasing - rest) <= 1 for phrasing in self.phrasings)
+        return edited and any(map(self._qualifies, unseen))
+
+    def _qualifies(self, term: Term) -> bool:
+        """Whether it may narrow the question, as "for students" or "joint account" does and "let me" does not."""
+        beside = [other for other in self.near.question.wording.terms if abs(other.position - term.position) == 1]
+        return bool(
+            term.role or term.owner or term.zipf < RAREST_INCIDENTAL or any(other.key in self.uses for other in beside)
+        )
 
     def best_answer(self) -> int | Veto:
         """Reviewed if possible, and otherwise the one that the others agree with most."""
@@ -155,20 +179,19 @@ class History:
     def _unfit(self, index: int) -> Veto | None:
         near = self.near
         note, wording = near.notes[index], near.text(index).wording
-        repeated = (
-            note.facts.echoed if is_short(note.facts) and not near.entries[index].reviewed else note.facts.particulars
-        )
+        generated = not near.entries[index].reviewed
+        repeated = note.facts.echoed if generated and is_short(note.facts) else note.facts.particulars
         if repeated - hashes(near.question.wording.keys):
             return ECHO
         extra = [term for term in wording.terms if term.kind != "light" and term.key not in near.keys]
         planted = [term for term in extra if self.uses[term.key] == 1]
-        if wording.instructions - near.question.wording.instructions or (
-            len(planted) > 2 and not near.entries[index].reviewed
-        ):
+        instructs = wording.instructions - near.question.wording.instructions
+        if generated and (instructs or len(planted) > MOST_UNSHARED_TERMS):
             return Veto("veto_instruction", f"the stored question also says {quoted(extra)}")
         if required := [term for term in extra if is_particular(term) and self.uses[term.key] == len(self.phrasings)]:
             return Veto("veto_name", f"every stored phrasing has {quoted(required)}")
         return None
 
 
-ECHO = Veto("veto_echo", "the answer repeats something from its own question that this one lacks")
+def _covers(stored: Wording, new: Wording) -> bool:
+    return new.asks <= stored.asks and new.modes - {"can"} <= stored.modes and new.tenses <= stored.tenses

@@ -8,11 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semcached.policy import notes
-from semcached.policy.answers import contradict, tailored
+from semcached.policy.answers import contradict, is_short, tailored
 from semcached.policy.differences import Difference, compare
 from semcached.policy.vectors import Vector, unit
+from semcached.policy.vetoes import ECHO, Veto, first_veto
 from semcached.policy.wording.terms import Text, read
 
+NEIGHBOURS = 24  # how many the engine fetches
+CLOSEST = 3
+WIDEST_MARGIN = 0.15  # of similarity; a rival answer further behind than this says nothing more
 AGREEMENT_SOFTNESS = 0.025
 NEARNESS_SCALE = 0.05
 
@@ -30,7 +34,7 @@ class Neighbour(msgspec.Struct):
     rejected: tuple[str, ...] = ()  # questions for which a person said that this answer is wrong
 
 
-@lru_cache(maxsize=3000)
+@lru_cache(maxsize=2500)
 def read_question(question: str) -> Text:
     return read(question)
 
@@ -53,6 +57,7 @@ class Neighbourhood:
         ]
         self._answers_agree_at = answers_agree_at
         self._differences: dict[int, Difference] = {}
+        self._vetoes: dict[int, Veto | None] = {}
         self._agreements: dict[int, Vector] = {}
 
     def text(self, index: int) -> Text:
@@ -64,6 +69,28 @@ class Neighbourhood:
         return self._differences[index]
 
     @cached_property
+    def closest(self) -> list[int]:
+        """The nearest few entries, and any others with the question's terms."""
+        return [index for index, note in enumerate(self.notes) if index < CLOSEST or note.keys == self.keys]
+
+    def veto(self, index: int) -> Veto | None:
+        """Why this one phrasing cannot vouch for the question."""
+        if veto := self._own_veto(index):
+            return veto
+        if self.difference(index).is_word_for_word:
+            return None
+        # A vaguer phrasing of an answer must not let in what a phrasing with the question's own terms refuses.
+        twins = (other for other in self.closest if self.notes[other].keys == self.keys)
+        return next((veto for twin in twins if (veto := self._own_veto(twin)) and twin in self.agreeing(index)), None)
+
+    def _own_veto(self, index: int) -> Veto | None:
+        if index not in self._vetoes:
+            difference = self.difference(index)
+            echoes = self.notes[index].facts.particulars & notes.hashes(term.key for term in difference.dropped)
+            self._vetoes[index] = first_veto(difference) or (ECHO if echoes else None)
+        return self._vetoes[index]
+
+    @cached_property
     def nearness(self) -> Vector:
         weights: Vector = np.exp((self.similarity - self.similarity.max()) / NEARNESS_SCALE)
         return weights / weights.sum()
@@ -73,7 +100,8 @@ class Neighbourhood:
         size = len(self.vector)
         packed = b"".join(note.vector or bytes(size) for note in self.notes)
         vectors = unit(np.frombuffer(packed, np.int8).reshape(-1, size).astype(np.float32))
-        return vectors @ vectors.T
+        similarity: Vector = vectors @ vectors.T
+        return similarity
 
     @cached_property
     def likeness(self) -> Vector:
@@ -94,9 +122,17 @@ class Neighbourhood:
             self._agreements[index] = row
         return self._agreements[index]
 
+    def tailoring(self, index: int) -> float:
+        """High where short answers that embed alike still differ: there, every detail of a question counts."""
+        if not is_short(self.notes[index].facts):
+            return 0.0
+        alike = self.likeness[index]
+        return float((alike - self.agreement(index)).clip(0).sum() / alike.sum())
+
     def agreeing(self, index: int) -> list[int]:
         indices: list[int] = np.flatnonzero(self.agreement(index) >= 0.5).tolist()
         return indices
 
     def dissenting(self, index: int) -> NDArray[np.bool_]:
-        return self.agreement(index) < 0.5
+        dissenting: NDArray[np.bool_] = self.agreement(index) < 0.5
+        return dissenting

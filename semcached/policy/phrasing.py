@@ -1,17 +1,21 @@
 """Judges a question against one stored phrasing, by what differs between them."""
 
 import math
-from os.path import commonprefix
+from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
+from rapidfuzz.distance import Prefix
 
 from semcached.policy.differences import Difference
-from semcached.policy.neighbourhood import Neighbourhood
+from semcached.policy.neighbourhood import WIDEST_MARGIN, Neighbourhood
 from semcached.policy.vectors import VectorCache, unit
 from semcached.policy.wording.terms import Term
+from semcached.policy.wording.vocabulary import SHORTEST_STEM
 
-MOST_CHANGED_TERMS = 6
-WIDEST_MARGIN = 0.15
+MOST_CHANGED_TERMS = 4
+LEAST_SIMILARITY = 0.8
+WIDEST_INFLECTION = 0.35  # forms of one word embed nearer to each other than this
 
 
 def grammar_evidence(near: Neighbourhood, index: int) -> dict[str, float]:
@@ -30,20 +34,31 @@ def grammar_evidence(near: Neighbourhood, index: int) -> dict[str, float]:
         "synonyms": min(sum(ours.text[:3] != theirs.text[:3] for ours, theirs in difference.shared), 2),
         "brevity": 1 / max(len(difference.shared), 1),
         "rival": _rival(near, index),
+        "tailoring": near.tailoring(index),
+        "dissent": float(_dissenting(near, index) @ near.nearness),
     }
 
 
 def _rival(near: Neighbourhood, index: int) -> float:
     """0 if every other answer's question is much further away, 1 if one is as near."""
-    dissenting = near.dissenting(index)
-    if near.entries[index].reviewed and not near.difference(index).remainder:
-        dissenting = dissenting & [entry.reviewed for entry in near.entries]
-    margin = near.similarity[index] - near.similarity[dissenting].max(initial=-1)
+    margin = near.similarity[index] - near.similarity[_dissenting(near, index)].max(initial=-1)
     return float(np.clip(1 - margin / WIDEST_MARGIN, 0, 1.5))
+
+
+def _dissenting(near: Neighbourhood, index: int) -> NDArray[np.bool_]:
+    """A generated answer casts no doubt on a reviewed one to the same question."""
+    if near.entries[index].reviewed and not near.difference(index).remainder:
+        return np.array([entry.reviewed for entry in near.entries], np.bool_) & near.dissenting(index)
+    return near.dissenting(index)
 
 
 def is_reworded(difference: Difference) -> bool:
     return bool(difference.remainder or _inflected(difference))
+
+
+def is_worth_weighing(near: Neighbourhood, index: int) -> bool:
+    changed = len(near.difference(index).remainder)
+    return not changed or (changed <= MOST_CHANGED_TERMS and near.entries[index].similarity >= LEAST_SIMILARITY)
 
 
 def _inflected(difference: Difference) -> list[tuple[Term, Term]]:
@@ -51,7 +66,9 @@ def _inflected(difference: Difference) -> list[tuple[Term, Term]]:
     return [
         (new, stored)
         for new, stored in difference.shared
-        if new.text.rstrip("s") != stored.text.rstrip("s") and new.key[0] != "=" and new.kind != "number"
+        if new.text.rstrip("s") != stored.text.rstrip("s")
+        and new.kind != "number"
+        and (not new.is_listed or Prefix.similarity(new.text, stored.text) == SHORTEST_STEM)
     ]
 
 
@@ -60,38 +77,28 @@ def meaning_evidence(near: Neighbourhood, index: int, vectors: VectorCache) -> d
     difference = near.difference(index)
     added, dropped = difference.replacements()
     inflected = _inflected(difference)
-    words = sorted({_spelling(term) for term in (*added, *dropped, *(term for pair in inflected for term in pair))})
-    vector = dict(zip(words, vectors.of(words), strict=True))
+    words = sorted({term.raw.lower() for term in chain(added, dropped, *inflected)})
+    known = dict(zip(words, vectors.of(words), strict=True))
 
-    def gap(term: Term, others: list[Term]) -> float:
-        return 1 - max((float(vector[_spelling(term)] @ vector[_spelling(other)]) for other in others), default=0.3)
+    def gap(ours: list[Term], theirs: list[Term]) -> float:
+        first, second = (unit(np.sum([known[term.raw.lower()] for term in side], axis=0)) for side in (ours, theirs))
+        return 1 - float(first @ second)
 
-    gaps = [gap(term, dropped) for term in difference.added] + [gap(term, added) for term in difference.dropped]
-    rarities = [max(5.5 - term.zipf, 0) for term in difference.remainder]
-    distance = max(1 - near.entries[index].similarity, 0) if gaps else 0
+    for new, stored in inflected:
+        if gap([new], [stored]) > WIDEST_INFLECTION:
+            added, dropped = [*added, new], [*dropped, stored]
+    replaced = [
+        (term, others) for side, others in ((added, dropped), (dropped, added)) for term in side if term.kind != "light"
+    ]
+    weighted = [min(gap([term], [other]) for other in others) * max(5.5 - term.zipf, 0) for term, others in replaced]
     return {
-        "distance": math.log1p(20 * distance),
-        "distance_by_length": math.log1p(4 * distance * len(difference.new.terms)),
-        "other_root": any(not any(_same_root(term, other) for other in dropped) for term in difference.added)
-        or len(difference.dropped) > len(difference.added),
-        "changes": math.log1p(len(gaps)),
-        "phrase_gap": 1
-        - float(unit(sum(vector[_spelling(t)] for t in added)) @ unit(sum(vector[_spelling(t)] for t in dropped)))
-        if added and dropped
-        else 0,
-        "widest_gap": max(gaps, default=0),
-        "gaps_by_rarity": math.log1p(float(np.dot(gaps, rarities))),
-        "inflection_gap": max((gap(new, [stored]) for new, stored in inflected), default=0),
-        "replaced": bool(gaps),
-        "unbalanced": abs(len(difference.added) - len(difference.dropped)),
+        "distance": math.log1p(20 * max(1 - near.entries[index].similarity, 0)) if replaced else 0,
+        "gap": gap(added, dropped) if replaced else 0,
+        "gaps_by_rarity": math.log1p(max(sum(weighted), 0)),
+        "other_root": any(not any(_same_root(term, other) for other in others) for term, others in replaced),
     }
 
 
 def _same_root(first: Term, second: Term) -> bool:
     """Such as "renew" and "renewal"."""
-    shared = len(commonprefix([first.text, second.text]))
-    return shared >= max(4, min(len(first.text), len(second.text)) - 2)
-
-
-def _spelling(term: Term) -> str:
-    return term.raw.lower()
+    return Prefix.similarity(first.text, second.text) >= max(4, min(len(first.text), len(second.text)) - 2)

@@ -1,25 +1,24 @@
 """Decides whether a stored answer also answers a new question. docs/matching.md describes the method."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import ClassVar, Literal
 
 import msgspec
 
-from semcached.policy import notes, phrasing, vetoes
+from semcached.policy import notes, phrasing
 from semcached.policy.answers import contradict
-from semcached.policy.history import ECHO, History
-from semcached.policy.neighbourhood import Neighbour, Neighbourhood, read_question
+from semcached.policy.history import FEWEST_PHRASINGS, History
+from semcached.policy.neighbourhood import NEIGHBOURS, Neighbour, Neighbourhood, read_question
 from semcached.policy.risk import Route, Weights, shipped_weights
 from semcached.policy.vectors import Embed, Vector, VectorCache
-from semcached.policy.vetoes import Veto
+from semcached.policy.vetoes import FIRM, Veto, first_veto
 from semcached.policy.wording.frequency import WITH_RULES
 
 __all__ = ["NEIGHBOURS", "Neighbour", "Vector", "Verdict", "Verifier"]
 
-NEIGHBOURS = 24
-COMPARED_PHRASINGS = 3
+ENCODER_LANGUAGES = {"multilingual": WITH_RULES, "english": ("en",)}
 LEAST_SIMILARITY = 0.5
-LEAST_SIMILARITY_OF_OTHER_TERMS = 0.75
 CLOSE_VARIANT = 0.9  # of a rejected question
 NEAR_MISS_SIMILARITY = 0.6
 UNWEIGHED = 0.6  # the risk given to a difference too large to weigh; no budget allows it
@@ -47,17 +46,15 @@ class Case(msgspec.Struct):
 class Verifier:
     """May be shared between threads."""
 
-    notes_version: ClassVar[int] = 1
+    notes_version: ClassVar[int] = 3
 
     def __init__(self, embed: Embed, model: str, calibrated: bool = False) -> None:
         shipped = shipped_weights()
         self.weights: Weights = shipped.get(model, shipped["multilingual"])
         # Where the vectors' scale is unknown, only questions with the same terms match.
-        self._trusted_languages = (
-            ("en",) if model == "english" else WITH_RULES if model in shipped or calibrated else ()
-        )
-        self._words = VectorCache(embed, capacity=6000)
-        self._sentences = VectorCache(embed, capacity=2000)
+        self._trusted_languages = ENCODER_LANGUAGES.get(model, WITH_RULES if calibrated else ())
+        self._words = VectorCache(embed, capacity=3000)
+        self._sentences = VectorCache(embed, capacity=1000)
 
     def study(self, question: str, answer: str) -> bytes:
         """Notes to store with an entry. Slow: call it off the request path."""
@@ -80,12 +77,11 @@ class Verifier:
         refused: list[Case] = []
         for case in self.cases(near, max_risk):
             if not case.veto and case.risk <= max_risk:
-                case.veto = self._refusal(near, case, min_similarity)
-                if not case.veto:
-                    return _verdict(near, _prefer_reviewed(near, case), max_risk)
-                return _verdict(near, case, max_risk)
+                case = _prefer_reviewed(near, case)
+                break
             refused.append(case)
-        case = min(refused, key=lambda case: (case.index > 0 and case.route is None, case.risk))
+        else:
+            case = _nearest_miss(near, refused)
         case.veto = case.veto or self._refusal(near, case, min_similarity)
         return _verdict(near, case, max_risk)
 
@@ -93,29 +89,27 @@ class Verifier:
         return Neighbourhood(read_question(question), vector, neighbours, self.weights.answers_agree_at)
 
     def cases(self, near: Neighbourhood, max_risk: float) -> Iterator[Case]:
-        """Cheapest first. Steps that could not bring a case under `max_risk` are skipped."""
-        vetoed = {index: vetoes.first_veto(near.difference(index)) or _echo(near, index) for index in _compared(near)}
-        yield from (Case(index, veto=veto) for index, veto in vetoed.items() if veto)
-        twins = [index for index, veto in vetoed.items() if veto and not near.difference(index).remainder]
-        for case in self._arguments(near, [index for index, veto in vetoed.items() if not veto], max_risk):
-            # A vaguer phrasing of an answer must not let in what a phrasing with the same terms has vetoed.
-            exact = case.route == "same_terms" and near.difference(case.index).is_word_for_word
-            if exact or not any(twin in near.agreeing(case.index) for twin in twins):
-                yield case
-
-    def _arguments(self, near: Neighbourhood, passed: list[int], max_risk: float) -> Iterator[Case]:
+        """Strongest first. Steps that could not bring a case under `max_risk` are skipped."""
         trusted = near.question.language in self._trusted_languages
-        reworded = [index for index in passed if phrasing.is_reworded(near.difference(index))]
-        for index in passed:
-            if index not in reworded:
-                yield self._weigh(index, "same_terms", phrasing.grammar_evidence(near, index))
-        if trusted and len(near.entries) > 2 and near.similarity[0] >= LEAST_SIMILARITY:
+        reviewed = [index for index in near.closest if near.entries[index].reviewed]
+        generated = [index for index in near.closest if index not in reviewed]
+        yield from self._from_same_terms(near, reviewed)
+        if generated:
+            yield from self._from_other_terms(near, reviewed, trusted=trusted)
+        if trusted and len(near.entries) >= FEWEST_PHRASINGS and near.similarity[0] >= LEAST_SIMILARITY:
             yield from self._from_history(History(near), max_risk)
-        for index in reworded[:1]:
-            yield self._from_other_terms(near, index) if trusted else Case(index, UNWEIGHED)
+        yield from self._from_same_terms(near, generated)
+        yield from self._from_other_terms(near, generated or reviewed, trusted=trusted)
+
+    def _from_same_terms(self, near: Neighbourhood, indices: list[int]) -> Iterator[Case]:
+        for index in indices:
+            if veto := near.veto(index):
+                yield Case(index, veto=veto)
+            elif not phrasing.is_reworded(near.difference(index)):
+                yield self._weigh(index, "same_terms", phrasing.grammar_evidence(near, index))
 
     def _from_history(self, history: History, max_risk: float) -> Iterator[Case]:
-        if not history.is_varied:
+        if not history.is_telling:
             return
         case = self._weigh(history.members[0], "history", history.evidence())
         if case.risk <= max_risk:
@@ -123,14 +117,15 @@ class Verifier:
             case = Case(case.index, veto=best) if isinstance(best, Veto) else msgspec.structs.replace(case, index=best)
         yield case
 
-    def _from_other_terms(self, near: Neighbourhood, index: int) -> Case:
-        remainder = near.difference(index).remainder
-        if len(remainder) > phrasing.MOST_CHANGED_TERMS or (
-            remainder and near.similarity[index] < LEAST_SIMILARITY_OF_OTHER_TERMS
-        ):
-            return Case(index, UNWEIGHED)
-        evidence = phrasing.grammar_evidence(near, index) | phrasing.meaning_evidence(near, index, self._words)
-        return self._weigh(index, "other_terms", evidence)
+    def _from_other_terms(self, near: Neighbourhood, indices: list[int], *, trusted: bool) -> Iterator[Case]:
+        """For one phrasing only, because it may have to embed words."""
+        reworded = (index for index in indices if not near.veto(index) and phrasing.is_reworded(near.difference(index)))
+        for index in islice(reworded, 1):
+            if trusted and phrasing.is_worth_weighing(near, index):
+                evidence = phrasing.grammar_evidence(near, index) | phrasing.meaning_evidence(near, index, self._words)
+                yield self._weigh(index, "other_terms", evidence)
+            else:
+                yield Case(index, UNWEIGHED)
 
     def _weigh(self, index: int, route: Route, evidence: dict[str, float]) -> Case:
         return Case(index, self.weights.risk(route, evidence), None, route, evidence)
@@ -155,19 +150,21 @@ class Verifier:
         return "agree" if similarity >= self.weights.answers_agree_at else "unclear"
 
 
-def _compared(near: Neighbourhood) -> list[int]:
-    """The nearest few and any with the same terms, reviewed ones first."""
-    chosen = [index for index, note in enumerate(near.notes) if index < COMPARED_PHRASINGS or note.keys == near.keys]
-    return sorted(chosen, key=lambda index: not near.entries[index].reviewed)
-
-
-def _echo(near: Neighbourhood, index: int) -> Veto | None:
-    dropped = notes.hashes(term.key for term in near.difference(index).dropped)
-    return ECHO if near.notes[index].facts.particulars & dropped else None
-
-
 def _prefer_reviewed(near: Neighbourhood, case: Case) -> Case:
+    """A reviewed answer that says the same is served in place of a generated one."""
+    if case.route != "history" and not near.entries[case.index].reviewed:
+        for index in near.agreeing(case.index):
+            if near.entries[index].reviewed and not first_veto(near.difference(index), FIRM):
+                return msgspec.structs.replace(case, index=index)
     return case
+
+
+def _nearest_miss(near: Neighbourhood, refused: list[Case]) -> Case:
+    """The nearest entry's veto, or else the best case against an entry that has none."""
+    if veto := near.veto(0):
+        return Case(0, veto=veto)
+    unvetoed = (case for case in refused if not case.veto and not near.veto(case.index))
+    return min(unvetoed, key=lambda case: case.risk, default=Case(0, UNWEIGHED))
 
 
 def _verdict(near: Neighbourhood, case: Case, max_risk: float) -> Verdict:

@@ -30,6 +30,9 @@ class Veto(NamedTuple):
     words: str
 
 
+ECHO = Veto("veto_echo", "the answer repeats something from its own question that this one lacks")
+
+
 def language(difference: Difference) -> str | None:
     if not difference.same_language:
         return "it is in another language"
@@ -84,13 +87,22 @@ def opposite(difference: Difference) -> str | None:
 def direction(difference: Difference) -> str | None:
     changed = [(new, stored) for new, stored in difference.shared if new.role != stored.role]
     for (first, first_before), (second, second_before) in permutations(changed, 2):
-        if first.role and first.role == second_before.role and first_before.role == second.role:
+        if first.role and _goal(first) == _goal(second_before) and _goal(first_before) == _goal(second):
             return f"{quoted([first, second])} have changed places"
     for new, stored in changed:
         roles = {new.role, stored.role}
         if roles in OPPOSED_ROLES or (roles in OPPOSED_ROLES_OF_NAMES and is_name(new)):
             return f"{quoted([new])} has another role"
+    # The first term's object becomes its means: "pay my card", "pay with my card".
+    for new, stored in difference.shared[1:2] if difference.places[:2] == [0, 1] else ():
+        if {new.role, stored.role} == {"with", ""} and not is_name(new):
+            return f"{quoted([new])} has another role"
     return _mirrored(difference)
+
+
+def _goal(term: Term) -> str:
+    """One converts "to", "into" or "as" alike."""
+    return "to" if term.role == "as" else term.role
 
 
 def _mirrored(difference: Difference) -> str | None:
@@ -102,6 +114,8 @@ def _mirrored(difference: Difference) -> str | None:
             return f"{quoted([difference.shared[first][0], difference.shared[last][0]])} have changed places"
     new, stored = difference.new.persons, difference.stored.persons
     if not difference.remainder and len(set(new)) > 1 and new != stored and new == stored[::-1]:
+        return "the people have changed places"
+    if inversions and difference.new.acted_on != difference.stored.acted_on:
         return "the people have changed places"
     return None
 
@@ -144,8 +158,20 @@ def symbol(difference: Difference) -> str | None:
 
 
 def time(difference: Difference) -> str | None:
-    tenses = _exclusive(difference.new.tenses, difference.stored.tenses) and not difference.new.negated
-    return _of_kind(difference, "time") or ("they are in different tenses" if tenses else None)
+    return _of_kind(difference, "time") or ("they are in different tenses" if _other_tense(difference) else None)
+
+
+def _other_tense(difference: Difference) -> bool:
+    new, stored = difference.new, difference.stored
+    if new.negated:
+        return False  # "it does not work", "it did not work" and "it will not work" are one complaint
+    if _exclusive(new.tenses or new.modes, stored.tenses or stored.modes) and (
+        "past" in new.tenses | stored.tenses or (new.tenses and stored.tenses)
+    ):
+        return True
+    past = vocabulary(difference.language).past_endings
+    inflected = any(ours.text.endswith(past) != theirs.text.endswith(past) for ours, theirs in difference.shared)
+    return inflected and "past" not in new.tenses | stored.tenses
 
 
 def name(difference: Difference) -> str | None:
@@ -158,27 +184,30 @@ def name(difference: Difference) -> str | None:
 
 
 def is_name(term: Term) -> bool:
-    return term.kind == "name" or (term.kind == "word" and term.zipf < RAREST_ORDINARY and term.key[0] != "=")
+    return term.kind == "name" or (term.kind == "word" and term.zipf < RAREST_ORDINARY and not term.is_listed)
 
 
 def question_kind(difference: Difference) -> str | None:
     new, stored = difference.new, difference.stored
-    if (
-        not asks_alike(new.asks, stored.asks)
-        or {*new.modes, *stored.modes} >= {"can", "must"} > new.modes & stored.modes
-    ):
+    if not (_asks_alike(new.asks, stored.asks) and _modes_alike(new, stored) and _modes_alike(stored, new)):
         return f"it asks {_kind(new)}, not {_kind(stored)}"
     return None
 
 
-def asks_alike(new: frozenset[str], stored: frozenset[str]) -> bool:
-    """A bare statement usually asks how, what or whether."""
-    if new and stored:
-        # "How do I see who called?" is "Can I see who called?"
-        return (new - VAGUE_ASKS - {"how"} or new - VAGUE_ASKS) == (
-            stored - VAGUE_ASKS - {"how"} or stored - VAGUE_ASKS
-        )
-    return new | stored <= VAGUE_ASKS | {"how"}
+def _asks_alike(new: frozenset[str], stored: frozenset[str]) -> bool:
+    if not (new and stored):
+        return new | stored <= VAGUE_ASKS | {"how"}  # which is what a bare statement usually asks
+    if new | stored <= VAGUE_ASKS:
+        return new == stored
+    # "How do I see who called?" is "Can I see who called?"
+    return (new - VAGUE_ASKS - {"how"} or new - VAGUE_ASKS) == (stored - VAGUE_ASKS - {"how"} or stored - VAGUE_ASKS)
+
+
+def _modes_alike(first: Wording, second: Wording) -> bool:
+    if "can" in second.modes - first.modes and "must" in first.modes - second.modes:
+        return False
+    asks_advice = first.modes == {"should"} and first.asks <= {"whether"}
+    return not (asks_advice and (second.modes == {"can"} or "how" in second.asks))
 
 
 def _kind(wording: Wording) -> str:
@@ -201,6 +230,9 @@ def condition(difference: Difference) -> str | None:
     for extra, counterpart in ((difference.added, dropped), (difference.dropped, added)):
         if len(extra) > len(counterpart) + any(term.kind != "light" for term in counterpart):
             return f"only one of them says {quoted(extra)}"
+    families = [[term for term in light if term.is_listed] for light in difference.light]
+    if all(families):
+        return f"{quoted(families[0])} is not {quoted(families[1])}"
     links = [{term.link for term in side.terms} - {""} for side in (difference.new, difference.stored)]
     return '"and" is not "or"' if _exclusive(*links) else None
 

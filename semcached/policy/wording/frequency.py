@@ -77,7 +77,7 @@ def fine_zipf(word: str, language: str) -> float:
     return zipf(word, language) or _all_words(language).zipf(word)
 
 
-@lru_cache(maxsize=10_000)
+@lru_cache(maxsize=8000)
 def zipf_by_language(word: str) -> NDArray[np.float32]:
     return np.array([zipf(word, language) or UNLISTED for language in LATIN], np.float32)
 

@@ -88,15 +88,15 @@ def _total(values: Sequence[int], vocabulary: Vocabulary) -> int | None:
     for index, value in enumerate(values):
         tens_multiply = (rules.unspaced and value == 10) or (rules.counts_in_twenties and value == 20)
         room = 100 if group % 100 == 0 else 20 if rules.counts_in_twenties and group % 20 == 0 else 10
+        tens_follow = rules.units_before_tens and group % 100 < 10 and value in range(20, 100, 10)
+        fits = tens_follow or (group % 10 == 0 and value < room)
         if value >= 1000:
             thousands, group = thousands + (group or 1) * value, 0
         elif value == 100 and group < 100:
             group = (group or 1) * value
         elif tens_multiply and 0 < group % 100 < 10:
             group += group % 100 * (value - 1)
-        elif (index == 0 or (value and values[0])) and (group == 0 or (group % 10 == 0 and value < room)):
-            group += value
-        elif rules.units_before_tens and group % 100 < 10 and value in range(20, 100, 10):
+        elif index == 0 or (value and values[0] and (group == 0 or fits)):
             group += value
         else:
             return None

@@ -79,7 +79,10 @@ def _is_typo(word: str, right: str, language: str) -> bool:
     slips = OSA.distance(word, right)
     swapped = slips == 1 and sorted(word) == sorted(right)
     typical = swapped or (len(right) >= 3 and _sound(word) == _sound(right))
-    if not typical and (len(right) < SHORTEST_GUESSED or slips > 1 + (len(right) >= SHORTEST_WITH_TWO_SLIPS)):
+    replaced = len(word) == len(right)
+    if not typical and (
+        len(right) < SHORTEST_GUESSED + replaced or slips > 1 + (len(right) >= SHORTEST_WITH_TWO_SLIPS)
+    ):
         return False
     if differ_by_prefix(word, right, language):
         return False

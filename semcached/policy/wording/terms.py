@@ -9,13 +9,12 @@ import msgspec
 from semcached.policy.wording.frequency import UNKNOWN, Languages, identify, zipf
 from semcached.policy.wording.numerals import with_numerals
 from semcached.policy.wording.tokens import Token, tokenise
-from semcached.policy.wording.vocabulary import Sense, Vocabulary, vocabulary
+from semcached.policy.wording.vocabulary import LISTED, Sense, Vocabulary, vocabulary
 from semcached.policy.wording.words import plain_words, without_courtesy
 
 Kind = Literal["word", "light", "name", "number", "unit", "time", "symbol"]
 
 LONGEST_PHRASE = 8
-PRICE_WORDS = {"en": "=price", "pt": "=preco", "es": "=precio", "fr": "=prix", "de": "=preis", "it": "=prezzo"}
 
 
 class Term(msgspec.Struct, gc=False):
@@ -31,6 +30,11 @@ class Term(msgspec.Struct, gc=False):
     link: str = ""  # "and" or "or", if one joins it to the term before
     conditional: bool = False  # inside an "if" clause
 
+    @property
+    def is_listed(self) -> bool:
+        """Whether its language's file gives its meaning."""
+        return self.key.startswith(LISTED)
+
 
 class Wording(msgspec.Struct, gc=False):
     terms: tuple[Term, ...]
@@ -43,6 +47,7 @@ class Wording(msgspec.Struct, gc=False):
     asides: frozenset[str]  # lone marks and dangling grammar words, which may be the point: "log on", "what is ;"
     instructions: frozenset[str]
     says_one: bool
+    acted_on: bool  # something does it to "me"
     reply: str  # "yes" or "no", if it opens with one
 
 
@@ -56,7 +61,7 @@ def analyse(tokens: Sequence[Token], language: str) -> Wording:
     return _Reader(with_numerals(words, rules), rules).read()
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=8000)
 def _stem_and_zipf(word: str, language: str) -> tuple[str, float]:
     return vocabulary(language).stem(word), zipf(word, language)
 
@@ -82,6 +87,7 @@ class _Reader:
         self.negated: list[str] = []
         self.instructions: list[str] = []
         self.asides: list[str] = []
+        self.acted_on = False
         self.clause, self.clause_start, self.conditional, self.says_one = 0, 0, False, False
 
     def read(self) -> Wording:
@@ -90,7 +96,7 @@ class _Reader:
             index += self._step(index)
         self._end_clause(index)
         keys, asks = frozenset(term.key for term in self.terms), set(self.noted["ask"])
-        if PRICE_WORDS.get(self.rules.language) in keys:
+        if self.rules.price in keys:
             asks -= {"amount", "whether"}
         if len(asks) > 1:
             asks.discard("whether")
@@ -106,6 +112,7 @@ class _Reader:
             asides=_shared(frozenset(self.asides)),
             instructions=_shared(frozenset(self.instructions)),
             says_one=self.says_one,
+            acted_on=self.acted_on,
             reply="no" if opens_with_no else "".join(self.noted["reply"][:1]),
         )
 
@@ -126,6 +133,8 @@ class _Reader:
         sense, length = self._sense(index)
         if token.shape == "number" and length == 1:
             self._add(index, 1, "number", token.text)
+        elif token.text == "am" and index and self.tokens[index - 1].shape == "number" and self.rules.language == "en":
+            self._add(index, 1, "time", token.text)
         elif sense and sense.use in ("word", "unit", "time"):
             self._add(index, length, sense.use, sense.key)  # type: ignore[arg-type]
         elif token.shape == "symbol" and not sense:
@@ -158,9 +167,12 @@ class _Reader:
             self.conditional = True
         elif use in ("light", "instruction", "particle"):
             self.instructions += [self.stems[index]] * (use == "instruction")
-            self._add(index, length, "light" if use == "light" else "word", self.stems[index])
+            self._add(index, length, "light" if use == "light" else "word", LISTED + key if key else self.stems[index])
         elif use == "negation":
             self.negated.append("")
+        elif sense == Sense("person", "object"):
+            self.noted["person"].append("first")
+            self.acted_on |= any(term.clause == self.clause and term.kind != "light" for term in self.terms)
         elif use in self.noted:
             self.noted[use].append(key)
         else:
@@ -168,13 +180,20 @@ class _Reader:
         if sense == Sense("ask", "whether"):
             self.noted["tense"].append("present")
         self.says_one |= use == "article"
-        if use in ("role", "filler") and length == 1 and self._ends_clause(index + 1):
+        if use in ("role", "filler", "condition") and length == 1 and self._dangles(index, use):
             self.asides.append(self.texts[index])
+
+    def _dangles(self, index: int, use: str) -> bool:
+        """It governs nothing: "log on", or "for" in "how to use for in Python"."""
+        if self._ends_clause(index + 1):
+            return True
+        following, _ = self._sense(index + 1)
+        return use != "filler" and following is not None and following.use == "role"
 
     def _add(self, index: int, length: int, kind: Kind, key: str) -> None:
         token, language = self.tokens[index], self.rules.language
         frequency = _stem_and_zipf(token.text, language)[1]
-        if kind == "word" and not key.startswith("=") and self._is_name(index):
+        if kind == "word" and not key.startswith(LISTED) and self._is_name(index):
             kind = "name"
         if language == UNKNOWN and kind != "symbol":
             key = token.raw.casefold()  # an accent may be all that tells two of its words apart

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 Shape = Literal["word", "number", "symbol", "mark", "break"]
@@ -24,6 +25,7 @@ _TOKEN = re.compile(
           https?://\S*[^\s.,?!)] | [\w.+-]{{1,64}}@[\w-]+\.[\w.]*\w
         | `[^`]{{1,80}}`
         | (?<![^\s(\["']) (?: --?[A-Za-z] | [.\\%$@#/~:][A-Za-z_] ) (?:[\w./-]*\w)?  (?#flags, paths and escapes)
+        | (?<=\s) (?: \?[?.] | ["'] | :: ) (?=\s+\w)
         | (?<![A-Za-z]) [A-Za-z]+ (?: \+\+ | \# )
         | (?<![A-Za-z0-9]) [A-Za-z0-9]* _ [A-Za-z0-9_]*
       )
@@ -33,7 +35,7 @@ _TOKEN = re.compile(
         | [{HAN}]+
         | {_LETTER}+ (?: '{_LETTER}+ )* (?: -?\d+ (?: \.\d+ )* [A-Za-z]* )?
       )
-    | (?P<joint> (?<=[^\W\d]) [-/] (?=\w) | (?<=\d) - (?=[^\W\d]{{2}}) | ["'«»“”„「」] )
+    | (?P<joint> (?<=[^\W\d]) - (?=\w) | (?<=[^\W\d]{{2}}) / (?=\w) | (?<=\d) - (?=[^\W\d]{{2}}) | ["'«»“”„「」] )
     | (?P<smiley> [:;]-?[)D](?!\w) | [🙂😊😀😃😄😁😅😉🙏👍👋❤☺]\ufe0f? )
     | (?P<mark> (?<=\s) [,.;:?!] (?=\s+\w) | \(\) | \[\] )
     | (?P<break> [,.;:?!¿¡()。、؟،।–—\n] (?!=) | (?<=[^\W\d]\s) - (?=\s[^\W\d]{{2}}) )
@@ -67,7 +69,7 @@ def tokenise(text: str) -> tuple[Token, ...]:
             case "word":
                 tokens.append(word_token(raw, attached=text[match.start() - 1 : match.start()].isdigit()))
             case "number" | "mark" | "break" as shape:
-                tokens.append(Token(shape, raw, raw))  # type: ignore[arg-type]
+                tokens.append(Token(shape, raw, raw))
             case "smiley":
                 tokens.append(Token("mark", raw, raw))
             case "symbol" | "operator":
@@ -75,6 +77,7 @@ def tokenise(text: str) -> tuple[Token, ...]:
     return tuple(tokens)
 
 
+@lru_cache(maxsize=8000)  # so that cached questions share their words
 def word_token(raw: str, *, attached: bool = False) -> Token:
     return Token("word", fold(raw).replace("-", ""), raw, attached)
 

@@ -15,13 +15,17 @@ from semcached.policy.wording.tokens import fold, tokenise
 
 Phrase = tuple[str, ...]
 CLAUSE_START = "^"
+LISTED = "="  # opens the key of a listed meaning, so that no stem can equal it
 SHORTEST_STEM = 3
 SHORTEST_LISTED_STEM = 4  # shorter stems collide: "car" and "care"
+INFINITIVES = ("ar", "er", "ir", "are", "ere", "ire", "en")
 
 
 class LanguageFile(msgspec.Struct, forbid_unknown_fields=True):
     endings: str = ""
     opposite_prefixes: str = ""
+    past_endings: str = ""
+    price: str = ""
     thousands: str = "."
     capitalises_nouns: bool = False
     unspaced: bool = False
@@ -54,6 +58,8 @@ class Vocabulary:
         self.short = {word: tuple(long.split()) for word, long in rules.short.items()}
         self.courtesy = {self._folded(entry) for entry in _entries(f"{common.courtesy},{rules.courtesy}")}
         self.numbers, self.ordinals = _values(rules.numbers), _values(rules.ordinals)
+        self.past_endings = tuple(rules.past_endings.split())
+        self.price = LISTED + fold(rules.price) if rules.price else None
         self.prefixes = ("", *rules.opposite_prefixes.split())
         self.rivals: dict[str, set[str]] = defaultdict(set)
         self._endings = sorted(rules.endings.split(), key=len, reverse=True)
@@ -76,7 +82,7 @@ class Vocabulary:
 
     def stem(self, word: str) -> str:
         for ending in self._endings:
-            if word.endswith(ending) and len(word) - len(ending) >= SHORTEST_STEM:
+            if word.endswith(ending) and not word.endswith("ss") and len(word) - len(ending) >= SHORTEST_STEM:
                 word = word[: -len(ending)]
                 break
         doubled = len(word) > SHORTEST_STEM and word[-1] == word[-2] and word[-1].isalpha()
@@ -117,11 +123,12 @@ class Vocabulary:
                 self.rivals[key] |= keys - {key}
 
     def _add_synonyms(self, phrases: list[Phrase], use: str) -> str:
-        sense = self._senses.get(phrases[0]) or Sense(use, "=" + " ".join(phrases[0]))
+        sense = self._senses.get(phrases[0]) or Sense(use, LISTED + " ".join(phrases[0]))
         for phrase in phrases:
             self._senses.setdefault(phrase, sense)
             stems = tuple(map(self.stem, phrase))
-            if len("".join(stems)) >= SHORTEST_LISTED_STEM:
+            infinitive = self.language != "en" and phrase[0][len(stems[0]) :] in INFINITIVES
+            if infinitive or len("".join(stems)) >= SHORTEST_LISTED_STEM:
                 self._inflected.setdefault(stems, sense)
             elif len(phrase[0]) >= SHORTEST_STEM:
                 self._senses.setdefault((*phrase[:-1], phrase[-1] + "s"), sense)
