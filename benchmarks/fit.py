@@ -8,6 +8,7 @@ The shards fill under the weights in force, so after a change to the evidence, r
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,14 +44,15 @@ def traffic(folder: Path, model: str) -> Iterator[tuple[list[data.Episode], floa
     """Each source, and how much one of its examples counts."""
     banking = data.answered(folder, "banking77", SEED)
     yield data.stream(banking), 1.0
-    for offset in range(1, 4):
-        yield data.faq(data.answered(folder, "banking77", SEED + offset), 5, absent_from=offset), 1.0
+    for offset in range(1, 9):
+        yield data.faq(data.answered(folder, "banking77", SEED + offset), 5, absent_from=offset % 5), 1.0
     yield data.faq(banking, 1, absent_from=4), 1.0
     for language in ("en",) if model == "english" else ("en", "pt"):
         yield data.stream(data.answered(folder, f"massive_{language}", SEED)[:4000]), 0.25
     yield data.slots(folder, "en", SEED), 1.0
     yield data.real_faq(folder), 2.0
     yield data.pairs("fit") + data.reversed_pairs("fit") + data.pairs_with_history("fit"), 3.0
+    yield [replace(episode, reviewed=True) for episode in data.pairs_with_history("fit")], 1.0
 
 
 def collect(folder: Path, model: str, verifier: Verifier, embed: Embeddings) -> dict[risk.Route, list[Example]]:
@@ -96,7 +98,7 @@ def main() -> None:
     embed = Embeddings(options.model, options.cache)
     verifier, shipped = Verifier(embed, options.model), risk.shipped_weights()
     for route, examples in collect(options.data, options.model, verifier, embed).items():
-        shipped[options.model].routes[route] = fit(examples, only_against=route != "history")
+        shipped[options.model].routes[route] = fit(examples, only_against=route.endswith("terms"))
         print(f"{route}: {len(examples)} examples, {sum(example.wrong for example in examples)} wrong")
     Path(risk.__file__).with_name("weights.json").write_bytes(msgspec.json.format(msgspec.json.encode(shipped)) + b"\n")
     embed.save()

@@ -18,6 +18,7 @@ from semcached.policy.wording.vocabulary import vocabulary
 
 FEWEST_PHRASINGS = 3
 MOST_TAILORING = 0.4
+FURTHEST_RIVAL = 0.6  # the models have seen few emptier shards, and must not extrapolate to them
 MOST_WITNESSES = 12
 RAREST_UNSEEN = 3.6  # a rarer word that no phrasing has used is likely to be the point of the question
 RAREST_INCIDENTAL = 5.2  # only a commoner word, standing apart from the terms, can be mere phrasing
@@ -53,12 +54,14 @@ class History:
         beyond = (
             near.similarity[-1] if len(vectors) == NEIGHBOURS else 0
         )  # a rival may lie just past the last one fetched
-        rival = float(near.similarity[dissenting].max(initial=beyond))
+        rival = float(near.similarity[dissenting].max(initial=max(beyond, FURTHEST_RIVAL)))
         centre = float(unit(agreement @ vectors) @ near.vector)
         rival_uses = Counter(key for index in np.flatnonzero(dissenting) for key in near.notes[index].keys & near.keys)
         unseen = near.keys - self.uses.keys()
         return {
             "distance_from_centre": 1 - centre,
+            "distance": math.log(1.02 - min(best, 1)),
+            "rival": rival,
             "margin": min(best - rival, WIDEST_MARGIN),
             "share_of_five": float(agreement[:5].mean()),
             "regression": self._regression(vectors, agreement),
@@ -138,7 +141,8 @@ class History:
                 return Veto("veto_name", f"no stored phrasing names {quoted([term])}")
             if any(rival in self.uses and rival not in near.keys for rival in rivals.get(term.key, ())):
                 return Veto("veto_opposite", f"stored phrasings say the opposite of {quoted([term])}")
-        if unseen and (any(term.conditional for term in unseen) or self._is_small_edit(unseen)):
+        mostly_new = 2 * len(unseen) > len(near.keys)
+        if unseen and (mostly_new or any(term.conditional for term in unseen) or self._is_small_edit(unseen)):
             return Veto("veto_condition", f"no stored phrasing says {quoted(unseen)}")
         return None
 

@@ -105,9 +105,16 @@ class Neighbourhood:
 
     @cached_property
     def likeness(self) -> Vector:
-        """From 0 to 1 for each two answers, by their vectors alone."""
+        """From 0 to 1 for each two answers, before reading what they say."""
         likeness: Vector = 1 / (1 + np.exp((self._answers_agree_at - self.answer_similarity) / AGREEMENT_SOFTNESS))
         np.fill_diagonal(likeness, 1)
+        if any(entry.reviewed for entry in self.entries):
+            # An editor who gave several phrasings one answer meant any other reviewed answer to be different.
+            reviewed = np.array([entry.reviewed for entry in self.entries])
+            answers = np.array([hash(entry.answer) for entry in self.entries])
+            both, same = np.outer(reviewed, reviewed), np.equal.outer(answers, answers)
+            grouped = (both & same).sum(axis=1) > 1
+            likeness[both & ~same & np.logical_or.outer(grouped, grouped)] = 0
         return likeness
 
     def agreement(self, index: int) -> Vector:

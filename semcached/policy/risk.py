@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-Route = Literal["same_terms", "other_terms", "history"]
+Route = Literal["same_terms", "other_terms", "history", "reviewed_history"]
 LEAST_RISK = 0.0005
 
 

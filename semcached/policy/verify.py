@@ -18,7 +18,7 @@ from semcached.policy.wording.frequency import WITH_RULES
 __all__ = ["NEIGHBOURS", "Neighbour", "Vector", "Verdict", "Verifier"]
 
 ENCODER_LANGUAGES = {"multilingual": WITH_RULES, "english": ("en",)}
-LEAST_SIMILARITY = 0.5
+LEAST_SIMILARITY = 0.7
 CLOSE_VARIANT = 0.9  # of a rejected question
 NEAR_MISS_SIMILARITY = 0.6
 UNWEIGHED = 0.6  # the risk given to a difference too large to weigh; no budget allows it
@@ -93,12 +93,12 @@ class Verifier:
         trusted = near.question.language in self._trusted_languages
         reviewed = [index for index in near.closest if near.entries[index].reviewed]
         generated = [index for index in near.closest if index not in reviewed]
-        yield from self._from_same_terms(near, reviewed)
         if generated:
+            yield from self._from_same_terms(near, reviewed)
             yield from self._from_other_terms(near, reviewed, trusted=trusted)
         if trusted and len(near.entries) >= FEWEST_PHRASINGS and near.similarity[0] >= LEAST_SIMILARITY:
             yield from self._from_history(History(near), max_risk)
-        yield from self._from_same_terms(near, generated)
+        yield from self._from_same_terms(near, generated or reviewed)
         yield from self._from_other_terms(near, generated or reviewed, trusted=trusted)
 
     def _from_same_terms(self, near: Neighbourhood, indices: list[int]) -> Iterator[Case]:
@@ -111,7 +111,9 @@ class Verifier:
     def _from_history(self, history: History, max_risk: float) -> Iterator[Case]:
         if not history.is_telling:
             return
-        case = self._weigh(history.members[0], "history", history.evidence())
+        # A FAQ has a few phrasings an answer and lasting gaps; a learning shard has many, and fills its gaps.
+        route: Route = "reviewed_history" if history.near.entries[history.leader].reviewed else "history"
+        case = self._weigh(history.members[0], route, history.evidence())
         if case.risk <= max_risk:
             best = history.veto() or history.best_answer()
             case = Case(case.index, veto=best) if isinstance(best, Veto) else msgspec.structs.replace(case, index=best)
@@ -152,7 +154,7 @@ class Verifier:
 
 def _prefer_reviewed(near: Neighbourhood, case: Case) -> Case:
     """A reviewed answer that says the same is served in place of a generated one."""
-    if case.route != "history" and not near.entries[case.index].reviewed:
+    if case.route in ("same_terms", "other_terms") and not near.entries[case.index].reviewed:
         for index in near.agreeing(case.index):
             if near.entries[index].reviewed and not first_veto(near.difference(index), FIRM):
                 return msgspec.structs.replace(case, index=index)
