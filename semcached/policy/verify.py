@@ -46,7 +46,7 @@ class Case(msgspec.Struct):
 class Verifier:
     """May be shared between threads."""
 
-    notes_version: ClassVar[int] = 3
+    notes_version: ClassVar[int] = 4
 
     def __init__(self, embed: Embed, model: str, calibrated: bool = False) -> None:
         shipped = shipped_weights()

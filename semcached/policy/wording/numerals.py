@@ -34,6 +34,11 @@ def _read_number(tokens: Sequence[Token], start: int, vocabulary: Vocabulary) ->
         following = tokens[start + 1] if start + 1 < len(tokens) else None
         if following and following.attached and following.text in _ORDINAL_ENDINGS and following.raw.islower():
             return digits + ORDINAL, 2
+        scale = following and (
+            1000 if following.attached and following.text == "k" else vocabulary.numbers.get(following.text)
+        )
+        if scale and scale >= 1000 and digits.isdecimal() and len(digits) < 10:
+            return str(int(digits) * scale), 2
         return digits, 1
     if token.shape != "word":
         return "", 1
