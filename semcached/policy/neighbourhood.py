@@ -93,7 +93,8 @@ class Neighbourhood:
     @cached_property
     def nearness(self) -> Vector:
         weights: Vector = np.exp((self.similarity - self.similarity.max()) / NEARNESS_SCALE)
-        return weights / weights.sum()
+        weights /= weights.sum()
+        return weights
 
     @cached_property
     def answer_similarity(self) -> Vector:
