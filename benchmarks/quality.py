@@ -26,7 +26,7 @@ def scenarios(folder: Path) -> dict[str, list[data.Episode]]:
     return {
         "Support stream": data.stream(banking),
         "Reviewed FAQ": data.faq(banking, 5),
-        "Look-alike pairs": data.traps(folder / "traps.jsonl"),
+        "Look-alike pairs": data.traps(data.PAIRS / "traps.jsonl"),
         "Fresh pairs": data.pairs("check"),
     }
 

@@ -61,7 +61,7 @@ def distinct(rows: list[Record], seed: int) -> list[Record]:
 
 def answered(data: Path, name: str, seed: int) -> list[Row]:
     """Each intent's answer, worded anew each time. An intent without one borrows one of Banking77's."""
-    book, pick = json.loads((data / "banking77_answers.json").read_bytes()), random.Random(seed).choice
+    book, pick = json.loads((PAIRS / "banking77_answers.json").read_bytes()), random.Random(seed).choice
     rows = distinct(records(data / f"{name}.jsonl"), seed)
     borrowed = dict(zip(sorted({row["label"] for row in rows}), book["answers"].values(), strict=False))
     result = []
