@@ -46,6 +46,12 @@ class Difference(msgspec.Struct):
         same_roles = all(ours.role == theirs.role for ours, theirs in self.shared)
         return same_grammar and same_roles and not self.remainder and self.places == sorted(self.places)
 
+    @property
+    def is_verbatim(self) -> bool:
+        """The same words in the same order, but for courtesies and the spelling of numbers."""
+        same_words = all(ours.text == theirs.text or ours.kind == "number" for ours, theirs in self.shared)
+        return same_words and not any(self.light) and self.is_word_for_word
+
     def inversions(self) -> list[tuple[int, int]]:
         """Pairs of indices into `shared` that changed places, where no preposition, "and" or comma explains it."""
         if self.places == sorted(self.places):

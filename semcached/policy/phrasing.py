@@ -34,7 +34,7 @@ def grammar_evidence(near: Neighbourhood, index: int) -> dict[str, float]:
         "synonyms": min(sum(ours.text[:3] != theirs.text[:3] for ours, theirs in difference.shared), 2),
         "brevity": 1 / max(len(difference.shared), 1),
         "rival": _rival(near, index),
-        "tailoring": near.tailoring(index),
+        "tailoring": 0 if difference.is_verbatim else near.tailoring(index),
         "dissent": float(_dissenting(near, index) @ near.nearness),
     }
 
@@ -46,10 +46,13 @@ def _rival(near: Neighbourhood, index: int) -> float:
 
 
 def _dissenting(near: Neighbourhood, index: int) -> NDArray[np.bool_]:
-    """A generated answer casts no doubt on a reviewed one to the same question."""
-    if near.entries[index].reviewed and not near.difference(index).remainder:
-        return np.array([entry.reviewed for entry in near.entries], np.bool_) & near.dissenting(index)
-    return near.dissenting(index)
+    """The entries whose answers cast doubt on this one's."""
+    difference, dissenting = near.difference(index), near.dissenting(index)
+    if near.entries[index].reviewed and not difference.remainder:  # no generated answer does
+        dissenting &= np.array([entry.reviewed for entry in near.entries], np.bool_)
+    if difference.is_verbatim:  # "plan 4" having its own answer says nothing against "Hi, what is plan 3?"
+        dissenting &= np.array([note.keys == near.keys for note in near.notes], np.bool_)
+    return dissenting
 
 
 def is_reworded(difference: Difference) -> bool:

@@ -63,6 +63,13 @@ def test_a_greeting_hits_and_a_look_alike_says_why_it_does_not(ask, studied):
     assert all(part in refused.detail for part in (stored, "similarity 0.", '"60"', '"30"'))
 
 
+def test_siblings_with_answers_of_their_own_do_not_spoil_a_greeting_but_a_contradicting_twin_does(ask):
+    plans = [(f"What is plan {number}?", f"See page {number + 100}.") for number in range(10)]
+    assert ask("Hi, what is plan three?", *plans).candidate.answer == "See page 103."
+    assert ask("Hi, what is plan three?", *plans).served
+    assert not ask("Hi, is it free?", ("Is it free?", "Yes, it is."), ("Hello, is it free?", "No, it is not.")).served
+
+
 def test_fresh_pairs_stay_within_the_limits(ask):
     served = {True: [], False: []}
     for stored, rows in families("check"):
