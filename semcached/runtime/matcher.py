@@ -29,6 +29,7 @@ class Matcher:
         self._store, self._deadline = store, config.lookup_deadline
         self.encoder = Encoder.load(config.model, config.model_dir, config.encoder_threads)
         self.verifier = Verifier(self.encoder.embed, self.encoder.name)
+        self.verifier.study("Is it ready?", "Yes.")  # loads the language data, which the first lookup must not wait for
         self._calibrated_verifier: Verifier | None = None
         self._workers = ThreadPoolExecutor(WORKERS, "lookup")
         self._waiting = threading.BoundedSemaphore(MOST_WAITING)

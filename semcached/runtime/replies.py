@@ -18,7 +18,7 @@ _BYPASSES = {
 
 
 def bypass(ticket: Ticket, code: str) -> LookupReply:
-    return LookupReply("bypass", ticket.id, f"{code}: {_BYPASSES.get(code, 'such requests are never cached')}", code)
+    return LookupReply("bypass", ticket.id, f"{code}: {_BYPASSES.get(code, 'the proxy does not cache this')}", code)
 
 
 def miss(ticket: Ticket, code: str, detail: str) -> LookupReply:

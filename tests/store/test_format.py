@@ -8,13 +8,14 @@ import pytest
 from semcached.store.directory import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
+CONFIG = "audit_rate = 0"
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_store_written_in_each_format_opens_whole(daemon, version):
     with tarfile.open(SAVED / f"format-{version}.tar.xz") as archive:
         archive.extractall(daemon.data_dir, filter="data")
-    client = daemon.start('audit_rate = 0\nmodel = "english"').client
+    client = daemon.start(CONFIG).client
     expected = json.loads((SAVED / f"format-{version}.json").read_text())
     for lookup in expected["lookups"]:
         reply = client.lookup(**lookup["request"], probe=True)
