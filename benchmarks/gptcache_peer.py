@@ -1,6 +1,7 @@
 """Times GPTCache in process, with SQLite and FAISS. `benchmarks.speed` runs this in GPTCache's own environment."""
 
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -9,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
-from gptcache import cache
 from gptcache.adapter.api import get, init_similar_cache, put
 from gptcache.embedding import SBERT
 from gptcache.manager import manager_factory
@@ -47,8 +47,8 @@ def main():
         with ThreadPoolExecutor(32) as pool:
             list(pool.map(get, new[:200]))
         figures["throughput"] = max(200 / (time.perf_counter() - started), 1000 / figures["new"])  # its better way
-        cache.data_manager.flush()
     print(json.dumps(figures), flush=True)
+    os._exit(0)  # its exit handler would save into the folder just removed
 
 
 if __name__ == "__main__":

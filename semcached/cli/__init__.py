@@ -1,5 +1,6 @@
 """Thin commands: each parses, calls and prints."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -61,3 +62,5 @@ def main() -> None:
       semcached warm faqs.txt
       semcached ask "How long does delivery take?"
     """
+    # The verifier's matrices are tiny, and BLAS threads spinning on them would take cores from the encoder.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -40,7 +40,7 @@ def problems(database: Database, entries: Entries, *, repair: bool) -> Iterator[
 
 def _damaged_entries(database: Database) -> Iterator[int]:
     query = (
-        "SELECT id, scope, answer, value FROM catalog LEFT JOIN Cache ON key = id AND raw = 1 "
+        "SELECT id, scope, answer, value FROM catalog LEFT JOIN Cache ON key = +id AND raw = 1 "
         "WHERE id > ? ORDER BY id LIMIT 100"
     )
     entry_id = -1

@@ -77,7 +77,7 @@ class Meanings:
 
     def waiting(self, stage: Stage, limit: int) -> dict[int, Entry | None]:
         query = (
-            "SELECT id, value FROM catalog LEFT JOIN Cache ON key = id AND raw = 1 "
+            "SELECT id, value FROM catalog LEFT JOIN Cache ON key = +id AND raw = 1 "
             "WHERE stage > 0 AND stage = ? LIMIT ?"
         )
         return {entry_id: Entry.from_bytes(stored) for entry_id, stored in self._db.rows(query, stage, limit)}
@@ -102,7 +102,7 @@ class Meanings:
     def fetch(self, ids: Sequence[int]) -> list[Meaning]:
         rows = self._db.rows(
             "SELECT Cache.value, vector, notes FROM json_each(?) AS wanted "
-            "CROSS JOIN meanings ON meanings.id = wanted.value CROSS JOIN Cache ON Cache.key = meanings.id AND raw = 1",
+            "CROSS JOIN meanings ON meanings.id = wanted.value CROSS JOIN Cache ON Cache.key = +meanings.id AND raw = 1",
             id_list(ids),
         )
         return [

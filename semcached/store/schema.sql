@@ -1,4 +1,5 @@
 -- Beside diskcache's own Cache table, which maps an entry's id to its bytes.
+-- Join to it as `key = +id`: the plus drops the id's integer affinity, without which SQLite scans the table.
 
 -- Narrow rows, so that recording recency never rewrites an answer.
 CREATE TABLE IF NOT EXISTS catalog (
@@ -78,7 +79,7 @@ CREATE TRIGGER IF NOT EXISTS answer_changed AFTER UPDATE OF answer ON catalog WH
 END;
 
 CREATE TRIGGER IF NOT EXISTS entry_removed AFTER DELETE ON catalog BEGIN
-    DELETE FROM Cache WHERE key = OLD.id AND raw = 1;
+    DELETE FROM Cache WHERE key = +OLD.id AND raw = 1;
     DELETE FROM meanings WHERE id = OLD.id;
     DELETE FROM sources WHERE id = OLD.id;
     DELETE FROM samples WHERE entry = OLD.id;
