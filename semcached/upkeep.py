@@ -1,6 +1,7 @@
 """Periodic work: expiry, eviction, saving what traffic has taught, and recovering the database."""
 
 import asyncio
+import ctypes
 import logging
 import time
 
@@ -8,8 +9,15 @@ from semcached.engine import Engine
 from semcached.errors import UnavailableError
 
 log = logging.getLogger(__name__)
+_LIBC = ctypes.CDLL(None)
 PERIOD = 1  # seconds
 LONGEST_UNSAVED_CLOCK = 60
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps what each thread has freed, tens of megabytes after a batch, until it is asked."""
+    if trim := getattr(_LIBC, "malloc_trim", None):
+        trim(0)
 
 
 class Upkeep:
@@ -23,6 +31,8 @@ class Upkeep:
             try:
                 await self._recover()
                 await self._sweep()
+                if self._engine.recorder.stats.changed:
+                    await asyncio.to_thread(_release_freed_memory)
                 await self.save()
                 last_failure = ""
             except Exception as error:

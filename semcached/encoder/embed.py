@@ -111,7 +111,7 @@ class Encoder:
     def embed(self, texts: Sequence[str]) -> Vector:
         """One unit vector a row."""
         model = self._wide if self._wide and _idle_cores() >= self._spare_cores_needed else self._narrow
-        vectors = np.array(list(model.embed([text[:LONGEST_TEXT] for text in texts], batch_size=16)), np.float32)
+        vectors = np.array(list(model.embed([text[:LONGEST_TEXT] for text in texts], batch_size=6)), np.float32)
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         if not (np.isfinite(lengths).all() and lengths.all()):
             raise ModelError("the encoder gave a zero or non-finite vector")

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from semcached.runtime.matcher import Matcher
 
 log = logging.getLogger(__name__)
-EMBED_BATCH = 16
+EMBED_BATCH = 64  # the encoder sorts them by length, so more at once means less padding
 STUDY_BATCH = 32
 STUDY_SLICE = 0.02  # seconds
 MOST_COMPARISONS = 256

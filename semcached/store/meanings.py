@@ -102,7 +102,8 @@ class Meanings:
     def fetch(self, ids: Sequence[int]) -> list[Meaning]:
         rows = self._db.rows(
             "SELECT Cache.value, vector, notes FROM json_each(?) AS wanted "
-            "CROSS JOIN meanings ON meanings.id = wanted.value CROSS JOIN Cache ON Cache.key = +meanings.id AND raw = 1",
+            "CROSS JOIN meanings ON meanings.id = wanted.value "
+            "CROSS JOIN Cache ON Cache.key = +meanings.id AND raw = 1",
             id_list(ids),
         )
         return [
