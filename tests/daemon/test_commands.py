@@ -7,9 +7,10 @@ from semcached.cli import COMMANDS, main
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_json_and_an_example(name):
-    command = main.get_command(None, name)
-    assert f"semcached {name}" in command.help
-    assert "--json" in [option for parameter in command.params for option in parameter.opts]
+    named = main.get_command(None, name)
+    assert f"semcached {name}" in named.help
+    for command in getattr(named, "commands", {name: named}).values():
+        assert "--json" in [option for parameter in command.params for option in parameter.opts]
 
 
 def test_commands_use_the_daemon_or_else_the_store_and_say_which(daemon):
