@@ -45,8 +45,10 @@ def main():
         figures["memory"] = psutil.Process().memory_info().rss / 1e6
         started = time.perf_counter()
         with ThreadPoolExecutor(32) as pool:
-            list(pool.map(get, new[:200]))
-        figures["throughput"] = max(200 / (time.perf_counter() - started), 1000 / figures["new"])  # its better way
+            lookups = [pool.submit(get, question) for question in new[:200]]
+        answered = sum(not lookup.exception() for lookup in lookups)  # some can find its database locked
+        threaded = answered / (time.perf_counter() - started)
+        figures["throughput"] = max(threaded, 1000 / figures["new"])  # its better way
     print(json.dumps(figures), flush=True)
     os._exit(0)  # its exit handler would save into the folder just removed
 

@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import json
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -37,11 +38,13 @@ def run_peer(environment, stored, new):
     python = environment / "bin/python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
     job = {"model": built_in("multilingual").repository, "stored": [(r.question, r.answer) for r in stored], "new": new}
     script = Path(__file__).with_name("gptcache_peer.py")
-    result = subprocess.run([python, script], input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True)
-    return json.loads(result.stdout.splitlines()[-1])
+    # GPTCache installs whatever it lacks, with the first pip on the path.
+    variables = os.environ | {"PATH": f"{python.parent.absolute()}:{os.environ['PATH']}"}
+    output = subprocess.check_output([python, script], input=json.dumps(job), text=True, env=variables)
+    return json.loads(output.splitlines()[-1])
 
 
 def bare_handler(path):
