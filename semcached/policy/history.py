@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from itertools import chain
+from statistics import fmean
 
 import numpy as np
 
@@ -10,10 +12,11 @@ from semcached.policy.answers import is_short
 from semcached.policy.differences import quoted
 from semcached.policy.neighbourhood import NEIGHBOURS, WIDEST_MARGIN, Neighbourhood
 from semcached.policy.notes import hashes, is_particular
-from semcached.policy.vectors import Vector, unit
+from semcached.policy.vectors import Vector
 from semcached.policy.vetoes import ECHO, Veto
 from semcached.policy.wording.spelling import respell
 from semcached.policy.wording.terms import Term, Wording, analyse
+from semcached.policy.wording.tokens import tokenise
 from semcached.policy.wording.vocabulary import vocabulary
 
 FEWEST_PHRASINGS = 3
@@ -39,7 +42,8 @@ class History:
         self.members = near.agreeing(self.leader)
         # Greetings and typos make no new phrasing.
         self.phrasings = {near.notes[index].keys for index in self.members}
-        self.uses = Counter(key for phrasing in self.phrasings for key in phrasing)
+        self.uses = Counter(chain.from_iterable(self.phrasings))
+        self._gaps = {index: len(near.keys ^ near.notes[index].keys) for index in self.members}
 
     @property
     def is_telling(self) -> bool:
@@ -49,47 +53,46 @@ class History:
     def evidence(self) -> dict[str, float]:
         near = self.near
         agreement, dissenting = near.agreement(self.leader), near.dissenting(self.leader)
-        vectors = np.array([entry.vector for entry in near.entries])
-        best = float(near.similarity[self.members[0]])
-        beyond = (
-            near.similarity[-1] if len(vectors) == NEIGHBOURS else 0
-        )  # a rival may lie just past the last one fetched
-        rival = float(near.similarity[dissenting].max(initial=max(beyond, FURTHEST_RIVAL)))
-        centre = float(unit(agreement @ vectors) @ near.vector)
-        rival_uses = Counter(key for index in np.flatnonzero(dissenting) for key in near.notes[index].keys & near.keys)
+        vectors = np.array([near.vector, *(entry.vector for entry in near.entries)])
+        best = near.similarity[self.members[0]]
+        # A rival may lie just past the last one fetched.
+        beyond = near.similarity[-1] if len(near.entries) == NEIGHBOURS else 0
+        rival = max(beyond, FURTHEST_RIVAL, *(near.similarity[index] for index in dissenting))
+        centre = agreement @ vectors[1:]
         unseen = near.keys - self.uses.keys()
         return {
-            "distance_from_centre": 1 - centre,
+            "distance_from_centre": 1 - float(centre @ near.vector) / math.sqrt(centre @ centre),
             "distance": math.log(1.02 - min(best, 1)),
             "rival": rival,
             "margin": min(best - rival, WIDEST_MARGIN),
-            "share_of_five": float(agreement[:5].mean()),
+            "share_of_five": fmean(agreement[:5].tolist()),
             "regression": self._regression(vectors, agreement),
             "unseen_share": len(unseen) / max(len(near.keys), 1),
-            "rival_words": math.log1p(sum(rival_uses[key] for key in unseen)),
+            "rival_words": math.log1p(sum(len(near.notes[index].keys & unseen) for index in dissenting)),
             "tailoring": near.tailoring(self.leader),
             "brevity": 1 / max(len(near.keys), 1),
-            "same_kind": float(
-                np.mean([near.notes[index].asks == near.question.wording.asks for index in self.members])
-            ),
+            "same_kind": fmean([near.notes[index].asks == near.question.wording.asks for index in self.members]),
         }
 
     def _overlaps(self) -> Vector:
         """The cosine between the terms of each two questions, the new one first."""
         questions = [self.near.keys, *(note.keys for note in self.near.notes)]
         columns: dict[str, int] = {}
-        places = [columns.setdefault(key, len(columns)) for keys in questions for key in keys]
-        table = np.zeros((len(questions), len(columns)), np.float32)
-        table[np.repeat(np.arange(len(questions)), list(map(len, questions))), places] = 1
-        table = unit(table)
-        return table @ table.T
+        places = [
+            columns.setdefault(key, len(columns)) * len(questions) + row
+            for row, keys in enumerate(questions)
+            for key in keys
+        ]
+        table = np.zeros((len(columns), len(questions)), np.float32)
+        table.put(places, [len(keys) ** -0.5 for keys in questions for _ in keys])
+        return table.T @ table
 
     def _regression(self, vectors: Vector, agreement: Vector) -> float:
         """Kernel regression of agreement on the neighbours. Unlike a vote, it finds what sets the answers apart."""
-        vectors = np.vstack([self.near.vector, vectors])
         by_meaning = np.exp(KERNEL_SHARPNESS * (vectors @ vectors.T - 1))
         kernel = (1 - KERNEL_TERMS) * by_meaning + KERNEL_TERMS * self._overlaps()
-        weights = np.linalg.solve(kernel[1:, 1:] + RIDGE * np.eye(len(agreement)), kernel[0, 1:])
+        kernel.flat[:: len(kernel) + 1] += RIDGE
+        weights = np.linalg.solve(kernel[1:, 1:], kernel[0, 1:])
         return float(weights @ agreement)
 
     def veto(self) -> Veto | None:
@@ -98,25 +101,22 @@ class History:
     def _firm_veto(self) -> Veto | None:
         """One phrasing must pass the firm vetoes, and the question must be no look-alike of another."""
         near, candidates = self.near, self.members[:MOST_WITNESSES]
-        witness = next((index for index in candidates if not self._firm(index)), None)
+        witness = next((index for index in candidates if not near.firm_veto(index)), None)
         if witness is None:
-            return self._firm(candidates[0])
+            return near.firm_veto(candidates[0])
         for index in candidates:
-            gap = len(near.keys ^ near.notes[index].keys)
-            veto = self._firm(index) if gap <= LOOK_ALIKE_GAP else None
-            reversal = bool(veto and veto.code == "veto_direction")
-            if veto and (index < witness or reversal) and not self._has_twin(gap, in_order=reversal):
+            gap = self._gaps[index]
+            if gap > LOOK_ALIKE_GAP or self._has_twin(gap, in_order=True) or not (veto := near.firm_veto(index)):
+                continue
+            if veto.code == "veto_direction" or (index < witness and not self._has_twin(gap, in_order=False)):
                 return veto
         return None
-
-    def _firm(self, index: int) -> Veto | None:
-        return vetoes.first_veto(self.near.difference(index), vetoes.FIRM)
 
     def _has_twin(self, gap: int, *, in_order: bool) -> bool:
         """Whether some phrasing passes whose terms differ from the question's by no more than `gap`."""
         near = self.near
-        close = (index for index in self.members if len(near.keys ^ near.notes[index].keys) <= gap)
-        return any(not self._firm(index) and not (in_order and near.difference(index).inversions()) for index in close)
+        close = sorted((index for index in self.members if self._gaps[index] <= gap), key=self._gaps.__getitem__)
+        return any(not near.firm_veto(at) and not (in_order and near.difference(at).inversions()) for at in close)
 
     def _grammar_veto(self) -> Veto | None:
         """The kind of question, and any tense or "must" that sets it apart from a phrasing, must have been seen."""
@@ -124,8 +124,10 @@ class History:
         asked = frozenset().union(*(near.notes[index].asks for index in self.members))
         if new.asks - asked - vetoes.VAGUE_ASKS and (asked or new.asks != {"how"}):
             return Veto("veto_question_kind", "no stored phrasing asks this kind of question")
-        for index in self.members:
-            if near.notes[index].keys == near.keys and (veto := vetoes.first_veto(near.difference(index), GRAMMAR)):
+        for index in (index for index in self.members if not self._gaps[index]):
+            if _covers(near.text(index).wording, new):
+                break
+            if veto := vetoes.first_veto(near.difference(index), GRAMMAR):
                 return None if any(_covers(near.text(other).wording, new) for other in self.members) else veto
         return None
 
@@ -150,7 +152,7 @@ class History:
         question = self.near.question
         wording = question.wording
         if any(term.zipf < RAREST_UNSEEN and term.key not in self.uses for term in wording.terms):
-            models = [self.near.text(index).tokens for index in self.members[:5]]
+            models = [tokenise(self.near.entries[index].question) for index in self.members[:5]]
             wording = analyse(respell(question.tokens, models, question.language), question.language)
         return [term for term in wording.terms if term.kind != "light" and term.key not in self.uses]
 
@@ -170,7 +172,8 @@ class History:
     def best_answer(self) -> int | Veto:
         """Reviewed if possible, and otherwise the one that the others agree with most."""
         near = self.near
-        support = near.answer_similarity[:, self.members] @ near.nearness[self.members]
+        # Rounded, so that among equal answers the nearest phrasing comes first.
+        support = (near.answer_similarity[:, self.members] @ near.nearness[self.members]).round(4).tolist()
         ranked = sorted(self.members, key=lambda index: (not near.entries[index].reviewed, -support[index]))
         first = None
         for index in ranked:

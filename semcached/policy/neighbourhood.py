@@ -1,17 +1,17 @@
 """The stored entries nearest to a question, and which of their answers agree."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from semcached.policy import notes
 from semcached.policy.answers import contradict, is_short, tailored
 from semcached.policy.differences import Difference, compare
 from semcached.policy.vectors import Vector, unit
-from semcached.policy.vetoes import ECHO, Veto, first_veto
+from semcached.policy.vetoes import ECHO, FIRM, WAIVABLE, Veto, first_veto
 from semcached.policy.wording.terms import Text, read
 
 NEIGHBOURS = 24  # how many the engine fetches
@@ -50,7 +50,7 @@ class Neighbourhood:
     def __init__(self, question: Text, vector: Vector, entries: Sequence[Neighbour], answers_agree_at: float) -> None:
         self.question, self.vector, self.entries = question, vector, entries
         self.keys = notes.content_keys(question)
-        self.similarity = np.array([entry.similarity for entry in entries], np.float32)
+        self.similarity = [entry.similarity for entry in entries]
         self.notes = [
             notes.decode(entry.notes) if entry.notes else _hasty_notes(entry.question, entry.answer[:300])
             for entry in entries
@@ -58,6 +58,7 @@ class Neighbourhood:
         self._answers_agree_at = answers_agree_at
         self._differences: dict[int, Difference] = {}
         self._vetoes: dict[int, Veto | None] = {}
+        self._firm_vetoes: dict[int, Veto | None] = {}
         self._agreements: dict[int, Vector] = {}
 
     def text(self, index: int) -> Text:
@@ -83,18 +84,22 @@ class Neighbourhood:
         twins = (other for other in self.closest if self.notes[other].keys == self.keys)
         return next((veto for twin in twins if (veto := self._own_veto(twin)) and twin in self.agreeing(index)), None)
 
+    def firm_veto(self, index: int) -> Veto | None:
+        if index not in self._firm_vetoes:
+            self._firm_vetoes[index] = first_veto(self.difference(index), FIRM)
+        return self._firm_vetoes[index]
+
     def _own_veto(self, index: int) -> Veto | None:
         if index not in self._vetoes:
             difference = self.difference(index)
             echoes = self.notes[index].facts.particulars & notes.hashes(term.key for term in difference.dropped)
-            self._vetoes[index] = first_veto(difference) or (ECHO if echoes else None)
+            self._vetoes[index] = self.firm_veto(index) or first_veto(difference, WAIVABLE) or (ECHO if echoes else None)
         return self._vetoes[index]
 
     @cached_property
     def nearness(self) -> Vector:
-        weights: Vector = np.exp((self.similarity - self.similarity.max()) / NEARNESS_SCALE)
-        weights /= weights.sum()
-        return weights
+        weights = [math.exp((similarity - 1) / NEARNESS_SCALE) for similarity in self.similarity]
+        return np.array(weights, np.float32) / np.float32(sum(weights))
 
     @cached_property
     def answer_similarity(self) -> Vector:
@@ -108,8 +113,9 @@ class Neighbourhood:
     def likeness(self) -> Vector:
         """From 0 to 1 for each two answers, before reading what they say."""
         likeness: Vector = 1 / (1 + np.exp((self._answers_agree_at - self.answer_similarity) / AGREEMENT_SOFTNESS))
-        np.fill_diagonal(likeness, 1)
-        if any(entry.reviewed for entry in self.entries):
+        likeness.flat[:: len(likeness) + 1] = 1
+        written = [entry.answer for entry in self.entries if entry.reviewed]
+        if len(set(written)) < len(written):
             # An editor who gave several phrasings one answer meant any other reviewed answer to be different.
             reviewed = np.array([entry.reviewed for entry in self.entries])
             answers = np.array([hash(entry.answer) for entry in self.entries])
@@ -138,9 +144,7 @@ class Neighbourhood:
         return float((alike - self.agreement(index)).clip(0).sum() / alike.sum())
 
     def agreeing(self, index: int) -> list[int]:
-        indices: list[int] = np.flatnonzero(self.agreement(index) >= 0.5).tolist()
-        return indices
+        return [other for other, agreement in enumerate(self.agreement(index).tolist()) if agreement >= 0.5]
 
-    def dissenting(self, index: int) -> NDArray[np.bool_]:
-        dissenting: NDArray[np.bool_] = self.agreement(index) < 0.5
-        return dissenting
+    def dissenting(self, index: int) -> list[int]:
+        return [other for other, agreement in enumerate(self.agreement(index).tolist()) if agreement < 0.5]

@@ -4,7 +4,6 @@ import math
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 from rapidfuzz.distance import Prefix
 
 from semcached.policy.differences import Difference
@@ -22,6 +21,7 @@ def grammar_evidence(near: Neighbourhood, index: int) -> dict[str, float]:
     """The small changes that no veto minds."""
     difference = near.difference(index)
     new, stored = difference.new, difference.stored
+    dissenting = _dissenting(near, index)
     roles = [(ours.role, theirs.role) for ours, theirs in difference.shared if ours.role != theirs.role]
     return {
         "light_words": min(sum(map(len, difference.light)), 4),
@@ -33,25 +33,25 @@ def grammar_evidence(near: Neighbourhood, index: int) -> dict[str, float]:
         "reordered": bool(difference.inversions()),
         "synonyms": min(sum(ours.text[:3] != theirs.text[:3] for ours, theirs in difference.shared), 2),
         "brevity": 1 / max(len(difference.shared), 1),
-        "rival": _rival(near, index),
+        "rival": _rival(near, index, dissenting),
         "tailoring": 0 if difference.is_verbatim else near.tailoring(index),
-        "dissent": float(_dissenting(near, index) @ near.nearness),
+        "dissent": float(near.nearness[dissenting].sum()),
     }
 
 
-def _rival(near: Neighbourhood, index: int) -> float:
+def _rival(near: Neighbourhood, index: int, dissenting: list[int]) -> float:
     """0 if every other answer's question is much further away, 1 if one is as near."""
-    margin = near.similarity[index] - near.similarity[_dissenting(near, index)].max(initial=-1)
-    return float(np.clip(1 - margin / WIDEST_MARGIN, 0, 1.5))
+    margin = near.similarity[index] - max((near.similarity[other] for other in dissenting), default=-1)
+    return min(max(1 - margin / WIDEST_MARGIN, 0), 1.5)
 
 
-def _dissenting(near: Neighbourhood, index: int) -> NDArray[np.bool_]:
+def _dissenting(near: Neighbourhood, index: int) -> list[int]:
     """The entries whose answers cast doubt on this one's."""
     difference, dissenting = near.difference(index), near.dissenting(index)
     if near.entries[index].reviewed and not difference.remainder:  # no generated answer does
-        dissenting &= np.array([entry.reviewed for entry in near.entries], np.bool_)
+        dissenting = [other for other in dissenting if near.entries[other].reviewed]
     if difference.is_verbatim:  # "plan 4" having its own answer says nothing against "Hi, what is plan 3?"
-        dissenting &= np.array([note.keys == near.keys for note in near.notes], np.bool_)
+        dissenting = [other for other in dissenting if near.notes[other].keys == near.keys]
     return dissenting
 
 

@@ -12,7 +12,7 @@ from semcached.policy.history import FEWEST_PHRASINGS, History
 from semcached.policy.neighbourhood import NEIGHBOURS, Neighbour, Neighbourhood, read_question
 from semcached.policy.risk import Route, Weights, shipped_weights
 from semcached.policy.vectors import Embed, Vector, VectorCache
-from semcached.policy.vetoes import FIRM, Veto, first_veto
+from semcached.policy.vetoes import Veto
 from semcached.policy.wording.frequency import WITH_RULES
 
 __all__ = ["NEIGHBOURS", "Neighbour", "Vector", "Verdict", "Verifier"]
@@ -156,7 +156,7 @@ def _prefer_reviewed(near: Neighbourhood, case: Case) -> Case:
     """A reviewed answer that says the same is served in place of a generated one."""
     if case.route in ("same_terms", "other_terms") and not near.entries[case.index].reviewed:
         for index in near.agreeing(case.index):
-            if near.entries[index].reviewed and not first_veto(near.difference(index), FIRM):
+            if near.entries[index].reviewed and not near.firm_veto(index):
                 return msgspec.structs.replace(case, index=index)
     return case
 

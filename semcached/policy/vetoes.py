@@ -250,10 +250,10 @@ Rule = Callable[[Difference], str | None]
 
 # No history of agreeing answers waives these.
 FIRM: tuple[Rule, ...] = (language, negation, number, opposite, direction)
-ALL: tuple[Rule, ...] = (*FIRM, unit, symbol, time, question_kind, instruction, name, condition, order)
+WAIVABLE: tuple[Rule, ...] = (unit, symbol, time, question_kind, instruction, name, condition, order)
 
 
-def first_veto(difference: Difference, rules: Iterable[Rule] = ALL) -> Veto | None:
+def first_veto(difference: Difference, rules: Iterable[Rule] = FIRM + WAIVABLE) -> Veto | None:
     for rule in rules:
         if words := rule(difference):
             return Veto("veto_direction" if rule is order else f"veto_{rule.__name__}", words)

@@ -30,6 +30,7 @@ UNLISTED = 2.5
 LEAST_MEAN_ZIPF = 3.3  # below this, a text is in some language that has no list here
 PRIOR = np.array([0.6] + [0.3] * (len(WITH_RULES) - 1) + [-0.5] * len(WITHOUT_RULES), np.float32)
 
+_SILENT: NDArray[np.float32] = np.zeros(len(LATIN), np.float32)
 _HAN = re.compile(f"[{HAN}]")
 _OTHER_SCRIPT = re.compile(f"[^\\W\\d\x00-\u024f{HAN}]")
 
@@ -82,12 +83,18 @@ def zipf_by_language(word: str) -> NDArray[np.float32]:
     return np.array([zipf(word, language) or UNLISTED for language in LATIN], np.float32)
 
 
+@lru_cache(maxsize=8000)
+def highest_zipf(word: str) -> float:
+    return float(zipf_by_language(word).max())
+
+
 class Languages(msgspec.Struct, frozen=True, gc=False):
     """How well each language explains a text."""
 
     script: str  # "latin", or the only language that the script allows
     scores: NDArray[np.float32]
     words: int = 0
+    best_score: float = 0
 
     @property
     def likeliest(self) -> str:
@@ -101,16 +108,17 @@ class Languages(msgspec.Struct, frozen=True, gc=False):
         """The log-likelihood lost by supposing that both texts are in one language."""
         if self.script != other.script:
             return np.inf
-        return float(self.scores.max() + other.scores.max() - (self.scores + other.scores).max())
+        return self.best_score + other.best_score - max((self.scores + other.scores).tolist())
 
 
 def identify(words: Iterable[str]) -> Languages:
     words = list(words)
-    text, silent = "".join(words), np.zeros(len(LATIN), np.float32)
+    text = "".join(words)
     if not text.isascii():
         if _OTHER_SCRIPT.search(unaccented(text)):
-            return Languages(UNKNOWN, silent)
+            return Languages(UNKNOWN, _SILENT)
         if _HAN.search(text):
-            return Languages("zh", silent)
+            return Languages("zh", _SILENT)
     parts = [part for word in words for part in word.split("'")]
-    return Languages("latin", np.add.reduce([silent, *map(zipf_by_language, parts)]), len(parts))
+    scores = sum(map(zipf_by_language, parts), _SILENT)
+    return Languages("latin", scores, len(parts), max(scores.tolist()))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from semcached.policy.wording.tokens import Token
 from semcached.policy.wording.vocabulary import Vocabulary
@@ -19,12 +19,17 @@ def with_numerals(tokens: Sequence[Token], vocabulary: Vocabulary) -> list[Token
     index = 0
     while index < len(tokens):
         token = tokens[index]
-        text, length = _read_number(tokens, index, vocabulary)
+        text, length = _read_number(tokens, index, vocabulary) if _opens_number(token, vocabulary) else ("", 1)
         if text:
             token = Token("number", text, " ".join(part.raw for part in tokens[index : index + length]))
         result.append(token)
         index += length
     return result
+
+
+@lru_cache(maxsize=8000)
+def _opens_number(token: Token, vocabulary: Vocabulary) -> bool:
+    return bool(_read_number([token], 0, vocabulary)[0]) or token.text in vocabulary.numbers
 
 
 def _read_number(tokens: Sequence[Token], start: int, vocabulary: Vocabulary) -> tuple[str, int]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from semcached.policy.wording.frequency import WITH_RULES, fine_zipf, zipf, zipf_by_language
+from semcached.policy.wording.frequency import WITH_RULES, fine_zipf, highest_zipf, zipf_by_language
 from semcached.policy.wording.tokens import Token
 from semcached.policy.wording.vocabulary import vocabulary
 
@@ -38,7 +38,7 @@ def respell(tokens: Sequence[Token], models: Sequence[Sequence[Token]], language
             result[-1] = joined
         elif token.shape != "word" or token.text in known:
             result.append(token)
-        elif zipf(token.text, language) < COMMONEST_TYPO and (right := _correction(token.text, known, language)):
+        elif right := _correction(token.text, known, language):
             result.append(known[right])
         else:
             result += _spelled_by_initials(token, models) or [token]
@@ -47,16 +47,15 @@ def respell(tokens: Sequence[Token], models: Sequence[Sequence[Token]], language
 
 def _joined(first: Token, second: Token, known: dict[str, Token], language: str) -> Token | None:
     """Turns "data base" into "database", but not "in active" into "inactive"."""
-    if first.shape != "word" or first.text in vocabulary(language).prefixes:
+    joined = known.get(first.text + second.text)
+    if not joined or first.shape != "word" or first.text in vocabulary(language).prefixes:
         return None
-    if first.text in known and second.text in known:
-        return None
-    return known.get(first.text + second.text)
+    return None if first.text in known and second.text in known else joined
 
 
 def _spelled_by_initials(token: Token, models: Sequence[Sequence[Token]]) -> Sequence[Token]:
     letters = token.text
-    if not (3 <= len(letters) <= 5 and (token.raw.isupper() or zipf_by_language(letters).max() < 4.3)):
+    if not (3 <= len(letters) <= 5 and (token.raw.isupper() or highest_zipf(letters) < 4.3)):
         return ()
     for model in models:
         initials = "".join(part.text[0] if part.shape == "word" and len(part.text) > 3 else " " for part in model)
@@ -66,7 +65,8 @@ def _spelled_by_initials(token: Token, models: Sequence[Sequence[Token]]) -> Seq
 
 
 def _correction(word: str, known: Collection[str], language: str) -> str | None:
-    if len(word) < 3 or not word.isalpha() or word in vocabulary(language).words:
+    rules = vocabulary(language)
+    if len(word) < 3 or word in rules.words or not word.isalpha() or rules.stem_and_zipf(word)[1] >= COMMONEST_TYPO:
         return None
     for right, _, _ in process.extract(word, list(known), scorer=OSA.distance, score_cutoff=3, limit=3):
         if right.isalpha() and _is_typo(word, right, language):

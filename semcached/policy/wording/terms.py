@@ -6,15 +6,13 @@ from typing import Literal
 
 import msgspec
 
-from semcached.policy.wording.frequency import UNKNOWN, Languages, identify, zipf
+from semcached.policy.wording.frequency import UNKNOWN, Languages, identify
 from semcached.policy.wording.numerals import with_numerals
 from semcached.policy.wording.tokens import Token, tokenise
 from semcached.policy.wording.vocabulary import LISTED, Sense, Vocabulary, vocabulary
 from semcached.policy.wording.words import plain_words, without_courtesy
 
 Kind = Literal["word", "light", "name", "number", "unit", "time", "symbol"]
-
-LONGEST_PHRASE = 8
 
 
 class Term(msgspec.Struct, gc=False):
@@ -61,11 +59,6 @@ def analyse(tokens: Sequence[Token], language: str) -> Wording:
     return _Reader(with_numerals(words, rules), rules).read()
 
 
-@lru_cache(maxsize=8000)
-def _stem_and_zipf(word: str, language: str) -> tuple[str, float]:
-    return vocabulary(language).stem(word), zipf(word, language)
-
-
 @lru_cache(maxsize=512)
 def _shared(values: frozenset[str]) -> frozenset[str]:
     """The same few small sets recur in every cached wording."""
@@ -77,8 +70,8 @@ class _Reader:
 
     def __init__(self, tokens: Sequence[Token], rules: Vocabulary) -> None:
         self.tokens, self.rules = tokens, rules
-        self.texts = tuple(token.text for token in tokens)
-        self.stems = tuple(_stem_and_zipf(text, rules.language)[0] for text in self.texts)
+        self.texts = tuple([token.text for token in tokens])
+        self.stems = tuple([rules.stem_and_zipf(text)[0] for text in self.texts])
         words = [token.raw for token in tokens if token.shape == "word" and len(token.raw) > 2]
         self.case_tells = sum(word[0].isupper() for word in words[1:]) <= 0.7 * len(words[1:]) or len(words) < 3
         self.terms: list[Term] = []
@@ -117,10 +110,7 @@ class _Reader:
         )
 
     def _sense(self, index: int) -> tuple[Sense | None, int]:
-        window = slice(index, index + LONGEST_PHRASE)
-        sense, length = self.rules.match(
-            self.texts[window], self.stems[window], opens_clause=index == self.clause_start
-        )
+        sense, length = self.rules.match(self.texts, self.stems, index, opens_clause=index == self.clause_start)
         return (self.rules.by_accent(self.tokens[index].raw) if length == 1 else None) or sense, length
 
     def _step(self, index: int) -> int:
@@ -162,7 +152,7 @@ class _Reader:
 
     def _note(self, sense: Sense, index: int, length: int) -> None:
         use, key = sense
-        if use == "condition" or (sense == Sense("ask", "when") and self.noted["ask"] and index > self.clause_start):
+        if use == "condition" or (sense == ("ask", "when") and self.noted["ask"] and index > self.clause_start):
             self._end_clause(index + length)
             self.conditional = True
         elif use in ("light", "instruction", "particle"):
@@ -170,14 +160,14 @@ class _Reader:
             self._add(index, length, "light" if use == "light" else "word", LISTED + key if key else self.stems[index])
         elif use == "negation":
             self.negated.append("")
-        elif sense == Sense("person", "object"):
+        elif sense == ("person", "object"):
             self.noted["person"].append("first")
             self.acted_on |= any(term.clause == self.clause and term.kind != "light" for term in self.terms)
         elif use in self.noted:
             self.noted[use].append(key)
         else:
             self.pending[use] = key
-        if sense == Sense("ask", "whether"):
+        if sense == ("ask", "whether"):
             self.noted["tense"].append("present")
         self.says_one |= use == "article"
         if use in ("role", "filler", "condition") and length == 1 and self._dangles(index, use):
@@ -192,7 +182,7 @@ class _Reader:
 
     def _add(self, index: int, length: int, kind: Kind, key: str) -> None:
         token, language = self.tokens[index], self.rules.language
-        frequency = _stem_and_zipf(token.text, language)[1]
+        frequency = self.rules.stem_and_zipf(token.text)[1]
         if kind == "word" and not key.startswith(LISTED) and self._is_name(index):
             kind = "name"
         if language == UNKNOWN and kind != "symbol":
@@ -203,11 +193,17 @@ class _Reader:
             raw = " ".join(part.raw for part in self.tokens[index : index + length])
         term = Term(key, text, raw, kind, frequency, self.clause, index, conditional=self.conditional)
         if kind != "light":
-            term.role, term.owner, term.link = (self.pending.pop(use, "") for use in ("role", "owner", "join"))
+            take = self.pending.pop
+            term.role, term.owner, term.link = take("role", ""), take("owner", ""), take("join", "")
             if term.link and not term.role and self.terms:
                 term.role = self.terms[-1].role
-            self.negated = [negated or key for negated in self.negated]
+            self._negate(key)
         self.terms.append(term)
+
+    def _negate(self, key: str) -> None:
+        """Gives each negation that has no term yet this one."""
+        if self.negated:
+            self.negated = [negated or key for negated in self.negated]
 
     def _is_name(self, index: int) -> bool:
         raw = self.tokens[index].raw
@@ -217,8 +213,7 @@ class _Reader:
         return self.case_tells and (capitalised or raw[1:] != raw[1:].lower())
 
     def _end_clause(self, next_start: int) -> None:
-        last = next((term.key for term in reversed(self.terms) if term.kind != "light"), "-")
-        self.negated = [negated or last for negated in self.negated]
+        self._negate(next((term.key for term in reversed(self.terms) if term.kind != "light"), "-"))
         self.pending.clear()
         self.clause, self.clause_start, self.conditional = self.clause + 1, next_start, False
 

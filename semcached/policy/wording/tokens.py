@@ -21,7 +21,9 @@ _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0971-\u0dff\u0e3
 _LETTER = rf"(?:[^\W\d_{HAN}]|[{_MARKS}])"
 _TOKEN = re.compile(
     rf"""
-      (?P<symbol>
+      [ ]*+ (?:
+      (?P<plain> (?<!\d) [A-Za-z]++ (?=[ ,?!]) )  (?#most words, which need not try the rest)
+    | (?P<symbol>
           https?://\S*[^\s.,?!)] | [\w.+-]{{1,64}}@[\w-]+\.[\w.]*\w
         | `[^`]{{1,80}}`
         | (?<![^\s(\["']) (?: --?[A-Za-z] | [.\\%$@#/~:][A-Za-z_] ) (?:[\w./-]*\w)?  (?#flags, paths and escapes)
@@ -41,6 +43,7 @@ _TOKEN = re.compile(
     | (?P<mark> (?<=\s) [,.;:?!] (?=\s+\w) | \(\) | \[\] )
     | (?P<break> [,.;:?!¿¡()。、؟،।–—\n] (?!=) | (?<=[^\W\d]\s) - (?=\s[^\W\d]{{2}}) )
     | (?P<operator> [<>=!&|*+/:?^~-]+ | \S )
+    | \s | \Z )
     """,
     re.VERBOSE,
 )
@@ -65,10 +68,13 @@ def tokenise(text: str) -> tuple[Token, ...]:
         text = unicodedata.normalize("NFKC", _POWERS.sub(r"^\g<0>", text.translate(_APOSTROPHES)))
     tokens: list[Token] = []
     for match in _TOKEN.finditer(text):
-        raw = match[0]
+        raw = match[0].lstrip(" ")
         match match.lastgroup:
+            case "plain":
+                tokens.append(word_token(raw))
             case "word":
-                tokens.append(word_token(raw, attached=text[match.start() - 1 : match.start()].isdigit()))
+                start = match.start("word")
+                tokens.append(word_token(raw, attached=text[start - 1 : start].isdigit()))
             case "number" | "mark" | "break" as shape:
                 tokens.append(Token(shape, raw, raw))
             case "smiley":

@@ -4,13 +4,13 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
 import msgspec
 
-from semcached.policy.wording.frequency import UNKNOWN
+from semcached.policy.wording.frequency import UNKNOWN, zipf
 from semcached.policy.wording.tokens import fold, tokenise
 
 Phrase = tuple[str, ...]
@@ -57,6 +57,7 @@ class Vocabulary:
         self.rules = rules = LanguageFile() if language == UNKNOWN else _read_file(language)
         self.short = {word: tuple(long.split()) for word, long in rules.short.items()}
         self.courtesy = {self._folded(entry) for entry in _entries(f"{common.courtesy},{rules.courtesy}")}
+        self.courtesy_words = {word for phrase in self.courtesy for word in phrase}
         self.numbers, self.ordinals = _values(rules.numbers), _values(rules.ordinals)
         self.past_endings = tuple(rules.past_endings.split())
         self.price = LISTED + fold(rules.price) if rules.price else None
@@ -74,11 +75,12 @@ class Vocabulary:
                 self._add_groups(source.synonyms, "word")
             self._add_grammar(common.grammar)
             self._add_grammar(rules.grammar)
-        self.words = {word for phrase in (*self._senses, *self.courtesy) for word in phrase}
-        self._reach: dict[str, int] = defaultdict(int)
+        self.words = {word for phrase in self._senses for word in phrase} | self.courtesy_words
+        self._reach: dict[Phrase, int] = defaultdict(int)  # the longest phrase that opens with two stems
         for phrase in self._senses:
             words = phrase[1:] if phrase[0] == CLAUSE_START else phrase
-            self._reach[self.stem(words[0])] = max(self._reach[self.stem(words[0])], len(words))
+            opening = tuple(map(self.stem, words[:2]))
+            self._reach[opening] = max(self._reach[opening], len(words))
 
     def stem(self, word: str) -> str:
         for ending in self._endings:
@@ -88,13 +90,18 @@ class Vocabulary:
         doubled = len(word) > SHORTEST_STEM and word[-1] == word[-2] and word[-1].isalpha()
         return word[:-1] if doubled and (word[-1] not in "ls" or len(word) > 5) else word
 
-    def match(self, words: Phrase, stems: Phrase, *, opens_clause: bool) -> tuple[Sense | None, int]:
-        """The sense and length of the longest listed phrase that `words` begins with."""
-        for length in range(min(self._reach.get(stems[0], 0), len(words)), 0, -1):
-            phrase = words[:length]
+    @lru_cache(maxsize=8000)  # noqa: B019  # a vocabulary lasts as long as the process
+    def stem_and_zipf(self, word: str) -> tuple[str, float]:
+        return self.stem(word), zipf(word, self.language)
+
+    def match(self, words: Phrase, stems: Phrase, start: int, *, opens_clause: bool) -> tuple[Sense | None, int]:
+        """The sense and length of the longest listed phrase at `start`."""
+        pair = stems[start : start + 2]
+        for end in range(min(start + self._reach.get(pair, 1), len(words)), start, -1):
+            phrase = words[start:end]
             sense = (opens_clause and self._senses.get((CLAUSE_START, *phrase))) or self._senses.get(phrase)
-            if sense := sense or self._inflected.get(stems[:length]):
-                return sense, length
+            if sense := sense or self._inflected.get(stems[start:end]):
+                return sense, end - start
         return None, 1
 
     def by_accent(self, raw: str) -> Sense | None:
@@ -103,11 +110,11 @@ class Vocabulary:
 
     def spelled_out(self, word: str) -> Phrase | None:
         """The words that a contraction or a chat abbreviation stands for."""
+        if "'" not in word:
+            return self.short.get(word)
         if long := self.short.get(word) or self.short.get(word.replace("'", "")):
             return long
-        head, apostrophe, tail = word.partition("'")
-        if not apostrophe:
-            return None
+        head, _, tail = word.partition("'")
         if word.endswith("n't"):
             return word[:-3], "not"
         return *self.short.get(f"{head}'", (head,)), *self.short.get(f"'{tail}", tuple(tail.split("'")))

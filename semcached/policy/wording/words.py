@@ -55,7 +55,7 @@ def _is_subject(courtesy: Token, beside: Token, others: int, vocabulary: Vocabul
     """In "the French for thanks" and "what does it mean to say 🙏", the courtesy is what is asked about."""
     if courtesy.shape == "break" or beside.shape != "word":
         return False
-    sense, _ = vocabulary.match((beside.text,), (vocabulary.stem(beside.text),), opens_clause=False)
+    sense, _ = vocabulary.match((beside.text,), (vocabulary.stem(beside.text),), 0, opens_clause=False)
     return sense.use in ("role", "instruction") if sense else others == 1 and not vocabulary.rules.unspaced
 
 
@@ -63,6 +63,8 @@ def _courtesy_length(words: Sequence[Token], vocabulary: Vocabulary, *, at_end: 
     """Never the whole text."""
     if len(words) > 1 and words[-at_end].shape in ("break", "mark"):
         return 1
+    if not words or words[-at_end].text not in vocabulary.courtesy_words:
+        return 0
     edge = words[1:][-LONGEST_COURTESY:] if at_end else words[:-1][:LONGEST_COURTESY]
     texts = tuple(word.text for word in edge)
     for length in range(len(texts), 0, -1):
