@@ -18,16 +18,16 @@ def test_padding_in_a_batch_does_not_move_a_vector(encoder):
 
 
 def test_text_that_a_vector_would_not_cover_is_unreadable(encoder):
-    assert encoder.can_read("Posso cancelar? 你好")
-    assert not any(map(encoder.can_read, ["", "word " * 130, "a" * 10**6]))
-    assert not Encoder.load("english", MODEL_DIR).can_read("is this 👍")
+    assert encoder.count_tokens("Posso cancelar? 你好")
+    assert not any(map(encoder.count_tokens, ["", "word " * 130, "a" * 10**6]))
+    assert not Encoder.load("english", MODEL_DIR).count_tokens("is this 👍")
 
 
 def test_sentencepiece_gives_the_vectors_that_fastembeds_own_tokenizer_does(encoder):
     stock = Encoder.load(str(built_in("multilingual").folder(MODEL_DIR)), MODEL_DIR)
     for text in ["Não posso  cancelar?", "привет, 你好 👍", "ｆｕｌｌ ① width\n", "𓀀 unknown", "word " * 200]:
         assert stock.embed([text])[0] @ encoder.embed([text])[0] > 0.99999
-        assert stock.can_read(text) == encoder.can_read(text)
+        assert stock.count_tokens(text) == encoder.count_tokens(text)
 
 
 def test_a_local_folder_is_a_model_of_its_own_name():

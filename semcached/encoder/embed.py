@@ -28,6 +28,7 @@ PROBES = (
     "refund",
 )
 _CORES = os.cpu_count() or 1
+BATCH = 4  # texts in one run; more no longer fit the processor's cache
 UNKNOWN_TOKENS = ("<unk>", "[UNK]")
 LONGEST_TEXT = 4000  # characters; tokenising costs time even where the window then cuts the text
 
@@ -101,17 +102,17 @@ class Encoder:
             raise ModelError(f"the model in {folder} gives wrong vectors here: delete that folder to rebuild it")
         return encoder
 
-    def can_read(self, text: str) -> bool:
-        """False if the vector would miss part of the text: it overflows the window or has unknown tokens."""
+    def count_tokens(self, text: str) -> int | None:
+        """None if the vector would miss part of the text: it overflows the window or has unknown tokens."""
         if not 0 < len(text) <= LONGEST_TEXT:
-            return False
+            return None
         tokens = self._tokenizer.encode(text).ids
-        return len(tokens) < self._window and self._unknown.isdisjoint(tokens)
+        return len(tokens) if len(tokens) < self._window and self._unknown.isdisjoint(tokens) else None
 
     def embed(self, texts: Sequence[str]) -> Vector:
         """One unit vector a row."""
         model = self._wide if self._wide and _idle_cores() >= self._spare_cores_needed else self._narrow
-        vectors = np.array(list(model.embed([text[:LONGEST_TEXT] for text in texts], batch_size=6)), np.float32)
+        vectors = np.array(list(model.embed([text[:LONGEST_TEXT] for text in texts], batch_size=BATCH)), np.float32)
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         if not (np.isfinite(lengths).all() and lengths.all()):
             raise ModelError("the encoder gave a zero or non-finite vector")

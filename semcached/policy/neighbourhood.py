@@ -31,7 +31,7 @@ class Neighbour(msgspec.Struct):
     similarity: float
     vector: Vector  # of its question
     notes: bytes | None  # from Verifier.study; None until background work gets to it
-    rejected: tuple[str, ...] = ()  # questions for which a person said that this answer is wrong
+    rejected: Sequence[str] = ()  # questions for which a person said that this answer is wrong
 
 
 @lru_cache(maxsize=2500)

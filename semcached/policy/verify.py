@@ -15,7 +15,7 @@ from semcached.policy.vectors import Embed, Vector, VectorCache
 from semcached.policy.vetoes import Veto
 from semcached.policy.wording.frequency import WITH_RULES
 
-__all__ = ["NEIGHBOURS", "Neighbour", "Vector", "Verdict", "Verifier"]
+__all__ = ["NEIGHBOURS", "NO_NEIGHBOURS", "Neighbour", "Vector", "Verdict", "Verifier"]
 
 ENCODER_LANGUAGES = {"multilingual": WITH_RULES, "english": ("en",)}
 LEAST_SIMILARITY = 0.7
@@ -24,13 +24,16 @@ NEAR_MISS_SIMILARITY = 0.6
 UNWEIGHED = 0.6  # the risk given to a difference too large to weigh; no budget allows it
 
 
-class Verdict(msgspec.Struct):
+class Verdict(msgspec.Struct, frozen=True):
     served: bool
     candidate: Neighbour | None  # whose answer is served; on a miss, the best one considered
     code: str
     detail: str
     risk: float  # the predicted chance that the answer is wrong; 1 when vetoed
     near_miss: bool = False  # no veto, only too little confidence: worth putting to a judge
+
+
+NO_NEIGHBOURS = Verdict(False, None, "no_neighbours", "nothing is stored in this scope", 1.0)
 
 
 class Case(msgspec.Struct):
@@ -48,11 +51,10 @@ class Verifier:
 
     notes_version: ClassVar[int] = 4
 
-    def __init__(self, embed: Embed, model: str, calibrated: bool = False) -> None:
+    def __init__(self, embed: Embed, model: str) -> None:
         shipped = shipped_weights()
         self.weights: Weights = shipped.get(model, shipped["multilingual"])
-        # Where the vectors' scale is unknown, only questions with the same terms match.
-        self._trusted_languages = ENCODER_LANGUAGES.get(model, WITH_RULES if calibrated else ())
+        self._model = model
         self._words = VectorCache(embed, capacity=3000)
         self._sentences = VectorCache(embed, capacity=1000)
 
@@ -69,13 +71,14 @@ class Verifier:
         *,
         max_risk: float,
         min_similarity: float = 0.0,
+        calibrated: bool = False,
     ) -> Verdict:
         """`neighbours` come nearest first."""
         if not neighbours:
-            return Verdict(False, None, "no_neighbours", "nothing is stored in this scope", 1.0)
+            return NO_NEIGHBOURS
         near = self.neighbourhood(question, vector, neighbours)
         refused: list[Case] = []
-        for case in self.cases(near, max_risk):
+        for case in self.cases(near, max_risk, calibrated=calibrated):
             if not case.veto and case.risk <= max_risk:
                 case = _prefer_reviewed(near, case)
                 break
@@ -88,9 +91,10 @@ class Verifier:
     def neighbourhood(self, question: str, vector: Vector, neighbours: Sequence[Neighbour]) -> Neighbourhood:
         return Neighbourhood(read_question(question), vector, neighbours, self.weights.answers_agree_at)
 
-    def cases(self, near: Neighbourhood, max_risk: float) -> Iterator[Case]:
+    def cases(self, near: Neighbourhood, max_risk: float, *, calibrated: bool = False) -> Iterator[Case]:
         """Strongest first. Steps that could not bring a case under `max_risk` are skipped."""
-        trusted = near.question.language in self._trusted_languages
+        # Where the vectors' scale is unknown, only questions with the same terms match.
+        trusted = near.question.language in ENCODER_LANGUAGES.get(self._model, WITH_RULES if calibrated else ())
         reviewed = [index for index in near.closest if near.entries[index].reviewed]
         generated = [index for index in near.closest if index not in reviewed]
         if generated:

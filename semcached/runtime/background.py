@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import threading
 import time
@@ -108,6 +109,7 @@ class Background:
         with suppress(UnavailableError):
             self._store.meanings.unpark()
         self.matcher = Matcher(self._config, self._store)
+        gc.freeze()  # all that has loaded is here to stay, so spare the collector from walking it
         return True
 
     def _work(self, matcher: Matcher) -> bool:
@@ -147,13 +149,10 @@ class Background:
         wanted = {
             entry_id: entry
             for entry_id, entry in waiting.items()
-            if entry and self._profiles.matches_by_meaning(entry.profile) and matcher.encoder.can_read(entry.question)
+            if entry and self._profiles.matches_by_meaning(entry.profile)
+            if matcher.encoder.count_tokens(entry.question)
         }
-        remembered = {entry_id: matcher.remembered_vector(entry.question) for entry_id, entry in wanted.items()}
-        vectors = {entry_id: vector for entry_id, vector in remembered.items() if vector is not None}
-        if unknown := [entry_id for entry_id in wanted if entry_id not in vectors]:
-            embedded = matcher.encoder.embed([wanted[entry_id].question for entry_id in unknown])
-            vectors |= dict(zip(unknown, embedded, strict=True))
+        vectors = dict(zip(wanted, matcher.vectors.of([entry.question for entry in wanted.values()]), strict=True))
         with self._store.database.transaction():
             self._store.meanings.park(waiting.keys() - wanted.keys())
             self._store.meanings.set_vectors(vectors)

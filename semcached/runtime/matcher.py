@@ -1,18 +1,19 @@
 """The semantic steps of a lookup (embed, search, verify), on worker threads."""
 
-import asyncio
 import logging
 import os
-import threading
-from collections import OrderedDict
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
 
 from semcached.config import Config
-from semcached.encoder.embed import Encoder
+from semcached.encoder.embed import BATCH, Encoder
 from semcached.errors import UnavailableError
-from semcached.policy.verify import NEIGHBOURS, Neighbour, Verdict, Verifier
+from semcached.policy.vectors import Vector, VectorCache
+from semcached.policy.verify import NEIGHBOURS, NO_NEIGHBOURS, Neighbour, Verdict, Verifier
 from semcached.runtime.search import Search, unmatched
-from semcached.store.meanings import Meaning, Vector
+from semcached.runtime.workers import Workers
 from semcached.store.opened import Store
 from semcached.store.shards import RebuildingError, Shards
 
@@ -28,13 +29,11 @@ class Matcher:
     def __init__(self, config: Config, store: Store) -> None:
         self._store, self._deadline = store, config.lookup_deadline
         self.encoder = Encoder.load(config.model, config.model_dir, config.encoder_threads)
+        # Of recent questions, so that the store that follows a miss need not embed again.
+        self.vectors = VectorCache(self.encoder.embed, REMEMBERED_VECTORS)
         self.verifier = Verifier(self.encoder.embed, self.encoder.name)
         self.verifier.study("Is it ready?", "Yes.")  # loads the language data, which the first lookup must not wait for
-        self._calibrated_verifier: Verifier | None = None
-        self._workers = ThreadPoolExecutor(WORKERS, "lookup")
-        self._waiting = threading.BoundedSemaphore(MOST_WAITING)
-        self._vectors: OrderedDict[str, Vector] = OrderedDict()
-        self.busy = 0
+        self._workers = Workers(self._match_all, threads=WORKERS, batch=BATCH)
         self.shards = self.open_shards()
 
     def open_shards(self) -> Shards:
@@ -44,75 +43,67 @@ class Matcher:
         self._store.entries.on_removed = shards.changed
         return shards
 
+    @property
+    def busy(self) -> bool:
+        return self._workers.unfinished > 0
+
     async def match(self, search: Search) -> Verdict:
-        if not self._waiting.acquire(blocking=False):
-            return unmatched("overloaded", f"{MOST_WAITING} semantic lookups are already waiting")
-        job = self._workers.submit(self._match, search)
-        job.add_done_callback(lambda _: self._waiting.release())
-        self.busy += 1
         try:
-            async with asyncio.timeout(self._deadline):
-                return await asyncio.wrap_future(job)
+            if not (tokens := self.encoder.count_tokens(search.question)):
+                return unmatched("fingerprint", "the encoder cannot read all of it, so only the same text hits")
+            if not any(self._store.meanings.scope_size(scope.id, curated=only) for scope, only in search.places):
+                return NO_NEIGHBOURS
+            if self._workers.unfinished >= MOST_WAITING:
+                return unmatched("overloaded", f"{MOST_WAITING} semantic lookups are already waiting")
+            return await self._workers.run(search, tokens, self._deadline)
         except TimeoutError:
             return unmatched("deadline", f"the encoder did not answer within {self._deadline:g} s")
+        except RebuildingError:
+            return unmatched("index_rebuilding", "this shard's index is being rebuilt")
         except UnavailableError:
             raise
         except Exception:  # whatever is in doubt misses
             log.exception("a semantic lookup failed")
             return unmatched("internal_error", "the semantic lookup failed; the daemon's log has the cause")
-        finally:
-            self.busy -= 1
-
-    def remembered_vector(self, question: str) -> Vector | None:
-        """From a recent lookup, so that the store that follows a miss need not embed again."""
-        return self._vectors.get(question)
 
     def close(self) -> None:
-        self._workers.shutdown(wait=False, cancel_futures=True)
+        self._workers.close()
         self.shards.save(everything=True)
 
+    def _match_all(self, searches: list[Search]) -> Iterator[Verdict | Exception]:
+        if len(searches) > 1:
+            with suppress(Exception):  # a search that it concerns meets it again below, and fails alone
+                self.vectors.of([search.question for search in searches])
+        for search in searches:
+            try:
+                yield self._match(search)
+            except Exception as error:
+                yield error
+
     def _match(self, search: Search) -> Verdict:
-        vector = self._vectors.get(search.question)
-        if vector is None:
-            if not self.encoder.can_read(search.question):
-                return unmatched("fingerprint", "the encoder cannot read all of it, so only the same text hits")
-            vector = self._vectors[search.question] = self.encoder.embed([search.question])[0]
-            if len(self._vectors) > REMEMBERED_VECTORS:
-                self._vectors.popitem(last=False)
-        try:
-            neighbours = self._neighbours(search, vector)
-        except RebuildingError:
-            return unmatched("index_rebuilding", "this shard's index is being rebuilt")
-        return self._verifier(search.calibrated).verify(
-            search.question, vector, neighbours, max_risk=search.max_risk, min_similarity=search.min_similarity
+        vector = self.vectors.of([search.question])[0]
+        return self.verifier.verify(
+            search.question,
+            vector,
+            self._neighbours(search, vector),
+            max_risk=search.max_risk,
+            min_similarity=search.min_similarity,
+            calibrated=search.calibrated,
         )
 
     def _neighbours(self, search: Search, vector: Vector) -> list[Neighbour]:
-        found = self.shards.nearest(search.scope, vector, NEIGHBOURS, curated=False)
-        for scope in search.shared:
-            found += self.shards.nearest(scope, vector, NEIGHBOURS, curated=True)
         now = self._store.clock.now()
-        live = [one for one in found if one.entry.expires > now and one.entry.created >= search.created_after]
-        neighbours = sorted((_neighbour(one, vector) for one in live), key=lambda one: -one.similarity)
-        return neighbours[:NEIGHBOURS]
-
-    def _verifier(self, calibrated: bool) -> Verifier:
-        if not calibrated:
-            return self.verifier
-        if not self._calibrated_verifier:
-            self._calibrated_verifier = Verifier(self.encoder.embed, self.encoder.name, calibrated=True)
-        return self._calibrated_verifier
-
-
-def _neighbour(found: Meaning, asked: Vector) -> Neighbour:
-    entry = found.entry
-    return Neighbour(
-        id=entry.id,
-        question=entry.question,
-        answer=entry.answer,
-        reviewed=entry.reviewed,
-        similarity=min(1.0, float(found.vector @ asked)),
-        vector=found.vector,
-        notes=found.notes,
-        rejected=tuple(entry.rejected),
-    )
+        live = [
+            found
+            for scope, only_curated in search.places
+            for found in self.shards.nearest(scope, vector, NEIGHBOURS, curated=only_curated)
+            if found.entry.expires > now and found.entry.created >= search.created_after
+        ]
+        if not live:
+            return []
+        similarities = np.minimum(np.array([found.vector for found in live]) @ vector, 1).tolist()
+        neighbours = [
+            Neighbour(number, entry.question, entry.answer, entry.reviewed, similarity, stored, notes, entry.rejected)
+            for (number, entry, stored, notes), similarity in zip(live, similarities, strict=True)
+        ]
+        return sorted(neighbours, key=lambda neighbour: -neighbour.similarity)[:NEIGHBOURS]

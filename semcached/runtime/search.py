@@ -10,11 +10,16 @@ from semcached.store.entry import Scope
 class Search(NamedTuple):
     question: str
     scope: Scope
-    shared: Sequence[Scope]  # searched for curated entries only
+    shared: Sequence[Scope]
     created_after: float
     max_risk: float
     min_similarity: float
     calibrated: bool
+
+    @property
+    def places(self) -> list[tuple[Scope, bool]]:
+        """Each scope to search, and whether only its curated entries count."""
+        return [(self.scope, False), *((scope, True) for scope in self.shared)]
 
 
 def unmatched(code: str, detail: str) -> Verdict:

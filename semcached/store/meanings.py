@@ -35,13 +35,14 @@ class Provenance(msgspec.Struct):
 
 
 class Meaning(NamedTuple):
+    id: int
     entry: Entry
     vector: Vector
     notes: bytes | None
 
 
-def _vector(stored: bytes) -> Vector:
-    return np.frombuffer(stored, np.float16).astype(np.float32)
+def _vectors(stored: list[bytes]) -> Iterable[Vector]:
+    return np.frombuffer(b"".join(stored), np.float16).astype(np.float32).reshape(len(stored), -1) if stored else ()
 
 
 class Meanings:
@@ -101,14 +102,14 @@ class Meanings:
 
     def fetch(self, ids: Sequence[int]) -> list[Meaning]:
         rows = self._db.rows(
-            "SELECT Cache.value, vector, notes FROM json_each(?) AS wanted "
+            "SELECT meanings.id, Cache.value, vector, notes FROM json_each(?) AS wanted "
             "CROSS JOIN meanings ON meanings.id = wanted.value "
             "CROSS JOIN Cache ON Cache.key = +meanings.id AND raw = 1",
             id_list(ids),
         )
         return [
-            Meaning(entry, _vector(vector), notes)
-            for stored, vector, notes in rows
+            Meaning(entry_id, entry, vector, notes)
+            for (entry_id, stored, _, notes), vector in zip(rows, _vectors([row[2] for row in rows]), strict=True)
             if (entry := Entry.from_bytes(stored))
         ]
 
@@ -118,7 +119,8 @@ class Meanings:
             "SELECT id, scope, vector FROM meanings JOIN catalog USING (id) "
             "WHERE id IN (SELECT value FROM json_each(?))"
         )
-        return [(entry_id, scope, _vector(vector)) for entry_id, scope, vector in self._db.rows(query, id_list(ids))]
+        rows = self._db.rows(query, id_list(ids))  # converted one by one, so that a damaged one spoils no other
+        return [(entry_id, scope, *_vectors([vector])) for entry_id, scope, vector in rows]
 
     def having_vectors(self, ids: Iterable[int]) -> list[int]:
         return self._db.column("SELECT id FROM meanings WHERE id IN (SELECT value FROM json_each(?))", id_list(ids))

@@ -89,7 +89,7 @@ def test_a_hung_encoder_turns_semantic_lookups_into_misses_while_exact_hits_go_o
         async with open_engine(replace(load_config(data_dir=folder), lookup_deadline=0.3)) as engine:
             await engine.store(StoreRequest(question=question(0), answer="A jam."))
             await engine.settle()
-            monkeypatch.setattr(engine.background.matcher.encoder, "embed", lambda texts: released.wait())
+            monkeypatch.setattr(engine.background.matcher.vectors, "of", lambda texts: released.wait())
             numbers = [*range(1, 101), 0]
             replies = await asyncio.gather(*(engine.lookup(LookupRequest(question=question(n))) for n in numbers))
             released.set()

@@ -165,9 +165,9 @@ def test_the_operator_can_only_tighten(ask):
 
 @pytest.mark.parametrize(("model", "calibrated", "served"), [("other", False, False), ("other", True, True)])
 def test_another_model_matches_only_the_same_terms_until_calibrated(ask, embed, model, calibrated, served):
-    other = Verifier(embed, model, calibrated)
-    assert ask("Hi, how do I reset my password?", *RESET, by=other).served
-    assert ask("I forgot my password, how do I reset it?", *RESET, by=other).served == served
+    other = Verifier(embed, model)
+    assert ask("Hi, how do I reset my password?", *RESET, by=other, calibrated=calibrated).served
+    assert ask("I forgot my password, how do I reset it?", *RESET, by=other, calibrated=calibrated).served == served
 
 
 def test_the_english_model_is_not_trusted_with_other_languages(ask, embed):
