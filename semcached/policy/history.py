@@ -16,7 +16,6 @@ from semcached.policy.vectors import Vector
 from semcached.policy.vetoes import ECHO, Veto
 from semcached.policy.wording.spelling import respell
 from semcached.policy.wording.terms import Term, Wording, analyse
-from semcached.policy.wording.tokens import tokenise
 from semcached.policy.wording.vocabulary import vocabulary
 
 FEWEST_PHRASINGS = 3
@@ -152,7 +151,7 @@ class History:
         question = self.near.question
         wording = question.wording
         if any(term.zipf < RAREST_UNSEEN and term.key not in self.uses for term in wording.terms):
-            models = [tokenise(self.near.entries[index].question) for index in self.members[:5]]
+            models = [self.near.text(index).tokens for index in self.members[:5]]
             wording = analyse(respell(question.tokens, models, question.language), question.language)
         return [term for term in wording.terms if term.kind != "light" and term.key not in self.uses]
 

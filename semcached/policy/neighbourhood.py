@@ -34,14 +34,9 @@ class Neighbour(msgspec.Struct):
     rejected: Sequence[str] = ()  # questions for which a person said that this answer is wrong
 
 
-@lru_cache(maxsize=2500)
-def read_question(question: str) -> Text:
-    return read(question)
-
-
 @lru_cache(maxsize=256)
 def _hasty_notes(question: str, answer: str) -> notes.Notes:
-    return notes.take_notes(read_question(question), answer, None)
+    return notes.take_notes(read(question), answer, None)
 
 
 class Neighbourhood:
@@ -56,13 +51,16 @@ class Neighbourhood:
             for entry in entries
         ]
         self._answers_agree_at = answers_agree_at
+        self._texts: dict[int, Text] = {}
         self._differences: dict[int, Difference] = {}
         self._vetoes: dict[int, Veto | None] = {}
         self._firm_vetoes: dict[int, Veto | None] = {}
         self._agreements: dict[int, Vector] = {}
 
     def text(self, index: int) -> Text:
-        return read_question(self.entries[index].question)
+        if index not in self._texts:
+            self._texts[index] = self.notes[index].question()
+        return self._texts[index]
 
     def difference(self, index: int) -> Difference:
         if index not in self._differences:

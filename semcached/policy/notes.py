@@ -46,15 +46,21 @@ class Notes(msgspec.Struct, array_like=True, gc=False):
     asks: frozenset[str]
     facts: Facts
     vector: bytes  # of the answer, as int8; empty if not yet embedded
+    packed_question: bytes  # a lookup unpacks only the few that it compares
+
+    def question(self) -> Text:
+        return _decode_text(zlib.decompress(self.packed_question))
 
 
 encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(Notes).decode
+_decode_text = msgspec.msgpack.Decoder(Text).decode
 
 
 def take_notes(question: Text, answer: str, vector: Vector | None) -> Notes:
     packed = b"" if vector is None else np.rint(vector * (127 / np.abs(vector).max())).astype(np.int8).tobytes()
-    return Notes(content_keys(question), question.wording.asks, facts_of(answer, question), packed)
+    facts = facts_of(answer, question)
+    return Notes(content_keys(question), question.wording.asks, facts, packed, zlib.compress(encode(question)))
 
 
 def content_keys(text: Text) -> frozenset[str]:

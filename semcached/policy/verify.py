@@ -9,11 +9,12 @@ import msgspec
 from semcached.policy import notes, phrasing
 from semcached.policy.answers import contradict
 from semcached.policy.history import FEWEST_PHRASINGS, History
-from semcached.policy.neighbourhood import NEIGHBOURS, Neighbour, Neighbourhood, read_question
+from semcached.policy.neighbourhood import NEIGHBOURS, Neighbour, Neighbourhood
 from semcached.policy.risk import Route, Weights, shipped_weights
 from semcached.policy.vectors import Embed, Vector, VectorCache
 from semcached.policy.vetoes import Veto
 from semcached.policy.wording.frequency import WITH_RULES
+from semcached.policy.wording.terms import read
 
 __all__ = ["NEIGHBOURS", "NO_NEIGHBOURS", "Neighbour", "Vector", "Verdict", "Verifier"]
 
@@ -49,7 +50,7 @@ class Case(msgspec.Struct):
 class Verifier:
     """May be shared between threads."""
 
-    notes_version: ClassVar[int] = 4
+    notes_version: ClassVar[int] = 5
 
     def __init__(self, embed: Embed, model: str) -> None:
         shipped = shipped_weights()
@@ -61,7 +62,7 @@ class Verifier:
     def study(self, question: str, answer: str) -> bytes:
         """Notes to store with an entry. Slow: call it off the request path."""
         vector = notes.answer_vector(answer, self._sentences)
-        return notes.encode(notes.take_notes(read_question(question), answer, vector))
+        return notes.encode(notes.take_notes(read(question), answer, vector))
 
     def verify(
         self,
@@ -89,7 +90,7 @@ class Verifier:
         return _verdict(near, case, max_risk)
 
     def neighbourhood(self, question: str, vector: Vector, neighbours: Sequence[Neighbour]) -> Neighbourhood:
-        return Neighbourhood(read_question(question), vector, neighbours, self.weights.answers_agree_at)
+        return Neighbourhood(read(question), vector, neighbours, self.weights.answers_agree_at)
 
     def cases(self, near: Neighbourhood, max_risk: float, *, calibrated: bool = False) -> Iterator[Case]:
         """Strongest first. Steps that could not bring a case under `max_risk` are skipped."""
@@ -141,7 +142,7 @@ class Verifier:
         if near.similarity[case.index] < min_similarity:
             return Veto("below_min_similarity", f"that is under min_similarity, {min_similarity:g}")
         for rejected in {text for index in near.agreeing(case.index) for text in near.entries[index].rejected}:
-            same_terms = notes.content_keys(read_question(rejected)) == near.keys
+            same_terms = notes.content_keys(read(rejected)) == near.keys
             similarity = float(self._sentences.of([rejected])[0] @ near.vector)
             if same_terms or (case.route != "same_terms" and similarity >= min(CLOSE_VARIANT, near.similarity[0])):
                 return Veto("rejected_match", "this answer was marked wrong for a question like this one")

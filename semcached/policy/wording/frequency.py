@@ -7,8 +7,10 @@ kept as sorted hashes, because wordfreq's own dictionaries take about 60 MB a la
 import gzip
 import importlib.util
 import re
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
+from operator import add
 from pathlib import Path
 
 import msgspec
@@ -28,30 +30,40 @@ RAREST_TELLING = 3.0  # rarer words say little about a text's language
 RAREST_TELLING_WITHOUT_RULES = 3.7
 UNLISTED = 2.5
 LEAST_MEAN_ZIPF = 3.3  # below this, a text is in some language that has no list here
-PRIOR = np.array([0.6] + [0.3] * (len(WITH_RULES) - 1) + [-0.5] * len(WITHOUT_RULES), np.float32)
+PRIOR = [60] + [30] * (len(WITH_RULES) - 1) + [-50] * len(WITHOUT_RULES)  # in hundredths, as the scores are
 
-_SILENT: NDArray[np.float32] = np.zeros(len(LATIN), np.float32)
 _HAN = re.compile(f"[{HAN}]")
 _OTHER_SCRIPT = re.compile(f"[^\\W\\d\x00-\u024f{HAN}]")
 
 
-class WordList:
-    def __init__(self, name: str, rarest: float) -> None:
-        package = importlib.util.find_spec("wordfreq")
-        assert package and package.origin
-        packed = gzip.decompress((Path(package.origin).parent / "data" / f"{name}.msgpack.gz").read_bytes())
-        # After a header, bucket i holds the words of Zipf frequency 9 - i / 100.
-        buckets = msgspec.msgpack.decode(packed, type=list[msgspec.Raw])[1 : round((9 - rarest) * 100) + 1]
-        hashes = [_hashes(msgspec.msgpack.decode(bucket)) for bucket in buckets]
-        ranks = np.repeat(np.arange(len(hashes), dtype=np.int16), list(map(len, hashes)))
-        self._hashes, commonest = np.unique(np.concatenate(hashes), return_index=True)
-        self._ranks = ranks[commonest]
+class WordLists:
+    """Several languages' lists in one table, so that one search finds a word in all of them."""
 
-    def zipf(self, folded: str) -> float:
-        """0 for a word that is not listed."""
-        key = hash(folded)
-        index = int(self._hashes.searchsorted(key))
-        return 9 - int(self._ranks[index]) / 100 if index < len(self._hashes) and self._hashes[index] == key else 0.0
+    def __init__(self, size: str, rarest: Mapping[str, float]) -> None:
+        self._languages = list(rarest)
+        hashes, hundredths = zip(*(_read_list(f"{size}_{name}", zipf) for name, zipf in rarest.items()), strict=True)
+        columns = np.repeat(np.arange(len(hashes), dtype=np.int8), list(map(len, hashes)))
+        order = np.argsort(np.concatenate(hashes))
+        self._hashes, self._hundredths, self._columns = (
+            values[order].data for values in (np.concatenate(hashes), np.concatenate(hundredths), columns)
+        )
+
+    def find(self, folded: str) -> dict[str, int]:
+        """The word's frequency, in hundredths, in each language that lists it."""
+        rows = range(bisect_left(self._hashes, hash(folded)), bisect_right(self._hashes, hash(folded)))
+        return {self._languages[self._columns[row]]: self._hundredths[row] for row in rows}
+
+
+def _read_list(name: str, rarest: float) -> tuple[NDArray[np.int64], NDArray[np.int16]]:
+    package = importlib.util.find_spec("wordfreq")
+    assert package and package.origin
+    packed = gzip.decompress((Path(package.origin).parent / "data" / f"{name}.msgpack.gz").read_bytes())
+    # After a header, bucket i holds the words of Zipf frequency 9 - i / 100.
+    buckets = msgspec.msgpack.decode(packed, type=list[msgspec.Raw])[1 : round((9 - rarest) * 100) + 1]
+    hashes = [_hashes(msgspec.msgpack.decode(bucket)) for bucket in buckets]
+    hundredths = np.repeat(900 - np.arange(len(hashes), dtype=np.int16), list(map(len, hashes)))
+    distinct, commonest = np.unique(np.concatenate(hashes), return_index=True)
+    return distinct, hundredths[commonest]
 
 
 def _hashes(words: list[str]) -> NDArray[np.int64]:
@@ -59,66 +71,71 @@ def _hashes(words: list[str]) -> NDArray[np.int64]:
 
 
 @cache
-def _common_words(language: str) -> WordList:
-    return WordList(f"small_{language}", RAREST_TELLING_WITHOUT_RULES if language in WITHOUT_RULES else RAREST_TELLING)
+def _common_words(*languages: str) -> WordLists:
+    rarest = {name: RAREST_TELLING_WITHOUT_RULES if name in WITHOUT_RULES else RAREST_TELLING for name in languages}
+    return WordLists("small", rarest)
 
 
 @cache
-def _all_words(language: str) -> WordList:
-    return WordList(f"large_{language}", RAREST_LISTED)
+def _all_words(language: str) -> WordLists:
+    return WordLists("large", {language: RAREST_LISTED})
 
 
 def zipf(word: str, language: str) -> float:
     """0 for any word rarer than RAREST_TELLING."""
-    return 0.0 if language == UNKNOWN else _common_words(language).zipf(word)
+    if language == UNKNOWN:
+        return 0.0
+    lists = _common_words(*LATIN) if language in LATIN else _common_words(language)
+    return lists.find(word).get(language, 0) / 100
 
 
 def fine_zipf(word: str, language: str) -> float:
     """Tells a rare word from a misspelling, at the cost of loading a longer list."""
-    return zipf(word, language) or _all_words(language).zipf(word)
+    return zipf(word, language) or _all_words(language).find(word).get(language, 0) / 100
 
 
 @lru_cache(maxsize=8000)
-def zipf_by_language(word: str) -> NDArray[np.float32]:
-    return np.array([zipf(word, language) or UNLISTED for language in LATIN], np.float32)
+def highest_zipf(word: str, *, with_rules: bool = False) -> float:
+    """In any language written in Latin letters or, `with_rules`, in any of those that have rules."""
+    return int(_scores(word)[: len(WITH_RULES) if with_rules else None].max()) / 100
 
 
 @lru_cache(maxsize=8000)
-def highest_zipf(word: str) -> float:
-    return float(zipf_by_language(word).max())
+def _scores(word: str) -> NDArray[np.int32]:
+    found = _common_words(*LATIN).find(word)
+    return np.array([found.get(language, 100 * UNLISTED) for language in LATIN], np.int32)
 
 
-class Languages(msgspec.Struct, frozen=True, gc=False):
+class Languages(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """How well each language explains a text."""
 
     script: str  # "latin", or the only language that the script allows
-    scores: NDArray[np.float32]
+    scores: Sequence[int] = (0,) * len(LATIN)  # the sum of its words' frequencies, in hundredths
     words: int = 0
-    best_score: float = 0
 
     @property
     def likeliest(self) -> str:
         if self.script != "latin":
             return self.script
-        best = int((self.scores + PRIOR).argmax())
-        recognised = self.words < 3 or self.scores[best] / self.words > LEAST_MEAN_ZIPF
+        odds = list(map(add, self.scores, PRIOR))
+        best = odds.index(max(odds))
+        recognised = self.words < 3 or self.scores[best] / self.words > 100 * LEAST_MEAN_ZIPF
         return LATIN[best] if recognised and LATIN[best] in WITH_RULES else UNKNOWN
 
     def distance(self, other: "Languages") -> float:
         """The log-likelihood lost by supposing that both texts are in one language."""
         if self.script != other.script:
             return np.inf
-        return self.best_score + other.best_score - max((self.scores + other.scores).tolist())
+        together: int = max(map(add, self.scores, other.scores))
+        return (max(self.scores) + max(other.scores) - together) / 100
 
 
 def identify(words: Iterable[str]) -> Languages:
     words = list(words)
-    text = "".join(words)
-    if not text.isascii():
+    if not (text := "".join(words)).isascii():
         if _OTHER_SCRIPT.search(unaccented(text)):
-            return Languages(UNKNOWN, _SILENT)
+            return Languages(UNKNOWN)
         if _HAN.search(text):
-            return Languages("zh", _SILENT)
-    parts = [part for word in words for part in word.split("'")]
-    scores = sum(map(zipf_by_language, parts), _SILENT)
-    return Languages("latin", scores, len(parts), max(scores.tolist()))
+            return Languages("zh")
+    scores = [_scores(part) for word in words for part in word.split("'")]
+    return Languages("latin", np.add.reduce(scores).tolist(), len(scores)) if scores else Languages("latin")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from semcached.policy.wording.frequency import WITH_RULES, fine_zipf, highest_zipf, zipf_by_language
+from semcached.policy.wording.frequency import WITH_RULES, fine_zipf, highest_zipf
 from semcached.policy.wording.tokens import Token
 from semcached.policy.wording.vocabulary import vocabulary
 
@@ -89,7 +89,7 @@ def _is_typo(word: str, right: str, language: str) -> bool:
     rarity, commonness = fine_zipf(word, language), fine_zipf(right, language)
     if language == "de" and re.sub("(?<=[aou])e", "", word) == right:  # an umlaut, spelled out
         return rarity < RAREST_CORRECTION
-    if commonness < RAREST_CORRECTION or zipf_by_language(word)[: len(WITH_RULES)].max() >= COMMONEST_TYPO + typical:
+    if commonness < RAREST_CORRECTION or highest_zipf(word, with_rules=True) >= COMMONEST_TYPO + typical:
         return False
     dropped_letter = slips == 1 and len(word) < len(right)
     return not rarity or ((typical or dropped_letter) and commonness - rarity >= TYPO_GAP)

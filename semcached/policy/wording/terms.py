@@ -1,7 +1,6 @@
 """Reduces a text to its terms: the words that carry meaning, with what the grammar says about each."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -15,7 +14,7 @@ from semcached.policy.wording.words import plain_words, without_courtesy
 Kind = Literal["word", "light", "name", "number", "unit", "time", "symbol"]
 
 
-class Term(msgspec.Struct, gc=False):
+class Term(msgspec.Struct, array_like=True, gc=False):
     key: str  # equal for inflections and listed synonyms
     text: str  # folded
     raw: str
@@ -34,7 +33,7 @@ class Term(msgspec.Struct, gc=False):
         return self.key.startswith(LISTED)
 
 
-class Wording(msgspec.Struct, gc=False):
+class Wording(msgspec.Struct, array_like=True, gc=False):
     terms: tuple[Term, ...]
     keys: frozenset[str]
     asks: frozenset[str]  # "why", "how"...
@@ -49,20 +48,10 @@ class Wording(msgspec.Struct, gc=False):
     reply: str  # "yes" or "no", if it opens with one
 
 
-def languages_of(tokens: Sequence[Token]) -> Languages:
-    return identify(token.text for token in tokens if token.shape == "word")
-
-
 def analyse(tokens: Sequence[Token], language: str) -> Wording:
     rules = vocabulary(language)
     words = without_courtesy(plain_words(tokens, rules), rules)
     return _Reader(with_numerals(words, rules), rules).read()
-
-
-@lru_cache(maxsize=512)
-def _shared(values: frozenset[str]) -> frozenset[str]:
-    """The same few small sets recur in every cached wording."""
-    return values
 
 
 class _Reader:
@@ -97,13 +86,13 @@ class _Reader:
         return Wording(
             terms=tuple(self.terms),
             keys=keys,
-            asks=_shared(frozenset(asks)),
-            modes=_shared(frozenset(self.noted["mode"])),
-            tenses=_shared(frozenset(self.noted["tense"])),
+            asks=frozenset(asks),
+            modes=frozenset(self.noted["mode"]),
+            tenses=frozenset(self.noted["tense"]),
             negated=tuple(self.negated or self.noted["concord"][:1]),
             persons=tuple(self.noted["person"]),
-            asides=_shared(frozenset(self.asides)),
-            instructions=_shared(frozenset(self.instructions)),
+            asides=frozenset(self.asides),
+            instructions=frozenset(self.instructions),
             says_one=self.says_one,
             acted_on=self.acted_on,
             reply="no" if opens_with_no else "".join(self.noted["reply"][:1]),
@@ -218,7 +207,7 @@ class _Reader:
         self.clause, self.clause_start, self.conditional = self.clause + 1, next_start, False
 
 
-class Text(msgspec.Struct, gc=False):
+class Text(msgspec.Struct, array_like=True, gc=False):
     """A text and its analysis in one language."""
 
     tokens: tuple[Token, ...]
@@ -230,6 +219,6 @@ class Text(msgspec.Struct, gc=False):
 def read(text: str, language: str = "") -> Text:
     """In its own likeliest language, unless told another."""
     tokens = tokenise(text)
-    languages = languages_of(tokens)
+    languages = identify(token.text for token in tokens if token.shape == "word")
     language = language or languages.likeliest
     return Text(tokens, languages, language, analyse(tokens, language))

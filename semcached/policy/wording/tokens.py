@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 Shape = Literal["word", "number", "symbol", "mark", "break"]
 
 
-class Token(NamedTuple):
+class Token(msgspec.Struct, frozen=True, array_like=True, gc=False):
     shape: Shape
     text: str  # a word is folded; a symbol keeps its letter case
     raw: str
@@ -84,7 +86,7 @@ def tokenise(text: str) -> tuple[Token, ...]:
     return tuple(tokens)
 
 
-@lru_cache(maxsize=8000)  # so that cached questions share their words
+@lru_cache(maxsize=8000)
 def word_token(raw: str, *, attached: bool = False) -> Token:
     return Token("word", fold(raw).replace("-", ""), raw, attached)
 
