@@ -3,8 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 
 from semcached.config import Config, Settings
 from semcached.errors import InvalidError, SemcachedError, TooLargeError, UnavailableError
@@ -43,7 +42,7 @@ class Engine:
         self.storage = store
         self.profiles = Profiles(config, store)
         self.ledger = Ledger(store.database.load("epoch", int) or 0)
-        self.recorder = Recorder(config, store, self.ledger, self.profiles)
+        self.recorder = Recorder(config, store, self.profiles)
         self.background = Background(config, store, self.profiles)
         self.evidence = Evidence(store, self.ledger, self.profiles, self.recorder.stats, self.background)
         self.settings = self.profiles.settings
@@ -61,6 +60,13 @@ class Engine:
         self.recorder.lookup(request, ticket, reply, started)
         return reply
 
+    def bypass(self, request: LookupRequest, code: str) -> LookupReply:
+        """In place of a lookup, for a request that the proxy knows cannot be cached."""
+        ticket = self.ledger.open(request, self.storage.clock.now())
+        reply = replies.bypass(ticket, code)
+        self.recorder.lookup(request, ticket, reply, time.perf_counter())
+        return reply
+
     async def _look_up(
         self, request: LookupRequest, ticket: Ticket, shared: Sequence[Context | None], shadow: bool
     ) -> LookupReply:
@@ -72,9 +78,8 @@ class Engine:
 
         # 2. Read the prompt.
         prompt = await self._read(request, settings)
-        ticket.scope, ticket.key = prompt.scope, prompt.key
         bound = [scope_of(*prompt.scope[:2], context_hash(context, prompt.reading.rest)) for context in shared]
-        self.recorder.reach(request, ticket, (prompt.scope, *bound))
+        ticket.scope, ticket.key, ticket.shared = prompt.scope, prompt.key, bound
         created_after = -1.0 if request.max_age is None else ticket.opened - request.max_age
 
         # 3. Exact. What is stored was admitted or reviewed, so a hit needs no detection.
@@ -123,11 +128,15 @@ class Engine:
         return Prompt(reading, digest(reading.key.encode()), scope)
 
     def _find_exact(self, prompt: Prompt, bound: list[Scope], created_after: float) -> Entry | None:
-        found = [entry for scope in bound if (entry := self.storage.entries.find(scope, prompt.key)) and entry.curated]
-        if own := self.storage.entries.find(prompt.scope, prompt.key):
-            found.append(own)
-        fresh = [entry for entry in found if entry.created >= created_after]
-        return max(fresh, key=lambda entry: (entry.reviewed, entry.created), default=None)
+        """Reviewed if possible, and then the newest."""
+        best = None
+        for scope in (*bound, prompt.scope):
+            entry = self.storage.entries.find(scope, prompt.key)
+            if not entry or entry.created < created_after or not (entry.curated or scope == prompt.scope):
+                continue
+            if not best or (entry.reviewed, entry.created) > (best.reviewed, best.created):
+                best = entry
+        return best
 
     async def _find_similar(
         self, request: LookupRequest, prompt: Prompt, bound: list[Scope], created_after: float, settings: Settings
@@ -219,59 +228,6 @@ class Engine:
             if health.status == "degraded":
                 raise UnavailableError(health.detail)
             await asyncio.sleep(0.02 if health.pending > 100 else 0.002)
-
-    # The rest serves the proxy, which sees more of a request's life than the socket does.
-
-    def bypass(self, request: LookupRequest, code: str) -> LookupReply:
-        ticket = self.ledger.open(request, self.storage.clock.now())
-        reply = replies.bypass(ticket, code)
-        self.recorder.lookup(request, ticket, reply, time.perf_counter())
-        return reply
-
-    def flight_key(self, request_id: str) -> Hashable | None:
-        """Equal for misses that may share one generation."""
-        ticket = self.ledger.ticket(request_id)
-        return (ticket.scope, ticket.key, request_id.partition("-")[0]) if ticket and ticket.scope else None
-
-    def share(self, request_id: str, leader_id: str) -> None:
-        """Notes that one miss took another's answer, so that feedback on either reaches it."""
-        if (ticket := self.ledger.ticket(request_id)) and request_id != leader_id:
-            ticket.leader = self.ledger.ticket(leader_id)
-
-    def held_back(self, request_id: str) -> LookupReply | None:
-        """The hit that an audit withheld, for when the model cannot answer."""
-        ticket, entry = self._match(request_id, "audit")
-        if not (ticket and entry):
-            return None
-        ticket.role = "served"
-        return replies.hit(ticket, entry)
-
-    def near_miss(self, request_id: str) -> tuple[str, str, str] | None:
-        """The question asked, and the question and answer that no veto kept from it."""
-        ticket, entry = self._match(request_id, "near_miss")
-        if ticket and ticket.match and ticket.match.question and entry:
-            return ticket.match.question, entry.question, entry.answer
-        return None
-
-    async def confirm(self, request_id: str) -> None:
-        """Gives a near miss's question the answer that it nearly got."""
-        ticket, entry = self._match(request_id, "near_miss")
-        if ticket and ticket.match and ticket.match.question and entry:
-            await self.evidence.add_phrasing(entry, ticket.match.question)
-
-    @contextmanager
-    def generating(self) -> Iterator[None]:
-        self.background.generations += 1
-        try:
-            yield
-        finally:
-            self.background.generations -= 1
-
-    def _match(self, request_id: str, role: str) -> tuple[Ticket | None, Entry | None]:
-        ticket = self.ledger.ticket(request_id)
-        with suppress(UnavailableError):
-            return ticket, matched_entry(self.storage, ticket.match if ticket and ticket.role == role else None)
-        return ticket, None
 
 
 def _forbidden(request: Question, settings: Settings) -> str | None:

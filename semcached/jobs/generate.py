@@ -15,8 +15,6 @@ from msgspec import Struct
 from semcached.errors import InvalidError, UnavailableError
 from semcached.jobs.files.plain import without_bullet
 from semcached.proxy.formats import FORMATS
-from semcached.proxy.formats.base import Completion, Format
-from semcached.proxy.formats.chat import Chat
 from semcached.records import LONGEST_BODY
 
 if TYPE_CHECKING:
@@ -184,7 +182,7 @@ class _Server:
         self._name = await self._only_model() if self._name is None else self._name
         messages = [{"role": role, "content": text} for role, text in (("system", system), ("user", prompt)) if text]
         request = {"messages": messages, "stream": False} | ({"model": self._name} if self._name else {})
-        completion = completion_of(FORMATS[CHAT_ROUTE], await self._call(CHAT_ROUTE, request))
+        completion = FORMATS[CHAT_ROUTE].completion_of(await self._call(CHAT_ROUTE, request))
         if completion is None:
             raise UnfinishedError("the answer was cut short or empty, or is not a chat completion in plain text")
         return Generation(completion.text, completion.tokens)
@@ -213,14 +211,6 @@ class _Server:
             return body
         except (aiohttp.ClientError, OSError) as error:
             raise GenerationError(f"cannot reach the upstream: {error}") from error
-
-
-def completion_of(form: Format, body: bytes) -> Completion | None:
-    """The answer in a whole reply, if the proxy would have stored it."""
-    transcript = form.transcript(Chat())
-    transcript.feed(body)
-    transcript.close()
-    return transcript.completion()
 
 
 async def _read_all(stream: "asyncio.StreamReader | aiohttp.StreamReader") -> bytes:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from semcached.jobs.files import Document, Layout, Remark, Row, Source, read_document
 from semcached.jobs.files.rows import ANSWER_NAMES, QUESTION_NAMES, RowError
-from semcached.jobs.generate import CHAT_ROUTE, completion_of
+from semcached.jobs.generate import CHAT_ROUTE
 from semcached.proxy.formats import FORMATS
 from semcached.records import LONGEST_ANSWER, LONGEST_NAME, LONGEST_QUESTION, Context
 
@@ -126,7 +126,7 @@ def _answer(row: Row) -> str | None:
     if not isinstance(logged, dict):
         return row.text("answer") or None
     body = msgspec.json.encode(logged)
-    if completion := next(filter(None, (completion_of(form, body) for form in FORMATS.values())), None):
+    if completion := next(filter(None, (form.completion_of(body) for form in FORMATS.values())), None):
         return completion.text
     return "" if re.search(rb'"(?:(?:finish|stop|done)_reason|error)":["{]', body) else None
 

@@ -1,6 +1,7 @@
 """What must never be cached, told from the text alone."""
 
 import re
+from functools import lru_cache
 
 from semcached.policy.identifiers import has_card_number, has_private_identifier, has_reference
 from semcached.policy.normal import is_blank
@@ -21,12 +22,19 @@ _OPEN_JSON = re.compile(r'\{\s*"|\[\s*[{"]')
 
 def question_bypass(reading: Reading) -> str | None:
     """Why this question must go past the cache: "identifier", "personal" or "time_sensitive". None if it need not."""
+    return _bypass(reading) if reading.payload else _recent_bypass(reading)
+
+
+def _bypass(reading: Reading) -> str | None:
     if has_private_identifier(reading.text):
         return "identifier"
     asked = asked_part(reading.text) if reading.payload else reading.text
     if _DIGITS.search(asked) and has_reference(asked, labelled_only=reading.payload):
         return "identifier"
     return _first_match(pattern("how_to").sub("…", fold(asked)), "personal", "time_sensitive")
+
+
+_recent_bypass = lru_cache(maxsize=256)(_bypass)  # a store asks again what its lookup did; payloads are too large
 
 
 def answer_refusal(question: str, answer: str) -> str | None:

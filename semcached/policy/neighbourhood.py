@@ -91,7 +91,9 @@ class Neighbourhood:
         if index not in self._vetoes:
             difference = self.difference(index)
             echoes = self.notes[index].facts.particulars & notes.hashes(term.key for term in difference.dropped)
-            self._vetoes[index] = self.firm_veto(index) or first_veto(difference, WAIVABLE) or (ECHO if echoes else None)
+            self._vetoes[index] = (
+                self.firm_veto(index) or first_veto(difference, WAIVABLE) or (ECHO if echoes else None)
+            )
         return self._vetoes[index]
 
     @cached_property

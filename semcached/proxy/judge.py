@@ -12,7 +12,6 @@ from semcached.engine import Engine
 from semcached.errors import SemcachedError
 from semcached.proxy import exam
 from semcached.proxy.formats.base import Format
-from semcached.proxy.formats.chat import Chat
 from semcached.proxy.headers import Caller
 from semcached.proxy.upstream import Call, Upstream, UpstreamError
 
@@ -24,9 +23,7 @@ _LONGEST_ANSWER = 4000  # characters; a longer one could be cut from the model's
 
 class Case(Struct):
     request_id: str
-    asked: str
-    stored_question: str
-    stored_answer: str
+    pair: exam.Pair
     wire: Format  # the rest says how to reach the model that was asked
     target: str
     caller: Caller
@@ -43,7 +40,7 @@ class Judge:
         self._changed = asyncio.Event()
 
     def submit(self, case: Case) -> None:
-        if len(case.stored_answer) <= _LONGEST_ANSWER and self._passed.get((case.model, case.revision), True):
+        if len(case.pair.stored_answer) <= _LONGEST_ANSWER and self._passed.get((case.model, case.revision), True):
             self._waiting.append(case)
             self._changed.set()
 
@@ -62,9 +59,8 @@ class Judge:
             await self._until_idle()
             case = self._waiting[-1]
             try:
-                pair = exam.Pair(case.asked, case.stored_question, case.stored_answer)
-                if await self._is_fit(case) and await self._verdict(case, pair):
-                    await self._engine.confirm(case.request_id)
+                if await self._is_fit(case) and await self._verdict(case, case.pair):
+                    await self._engine.evidence.confirm(case.request_id)
             except Exception as error:
                 log.warning("a near miss was not judged: %s", error, exc_info=not isinstance(error, SemcachedError))
             if case in self._waiting:
@@ -93,12 +89,9 @@ class Judge:
     async def _verdict(self, case: Case, pair: exam.Pair) -> bool | None:
         await self._until_idle()
         call = Call.on_behalf_of(case.caller, case.target, case.wire.ask(case.model, exam.prompt(pair), _MOST_TOKENS))
-        with self._engine.generating():
+        with self._engine.background.generating():
             reply, body = await self._upstream.fetch(call, self._timeout)
         if reply.status != 200:
             raise UpstreamError(f"the model answered with status {reply.status}")
-        transcript = case.wire.transcript(Chat())
-        transcript.feed(body)
-        transcript.close()
-        completion = transcript.completion()
+        completion = case.wire.completion_of(body)
         return exam.read_verdict(completion.text) if completion else None

@@ -17,6 +17,7 @@ from semcached.engine import Engine
 from semcached.errors import InvalidError, SemcachedError, TooLargeError, UnavailableError
 from semcached.proxy import access, headers, relay
 from semcached.proxy.credentials import Credentials
+from semcached.proxy.exam import Pair
 from semcached.proxy.exchange import Exchange
 from semcached.proxy.flight import PRIVATE_WINDOW, SHARED_WINDOW, Flight, Seat
 from semcached.proxy.formats import FORMATS
@@ -141,11 +142,11 @@ class Sidecar:
         controls = exchange.controls
         if found.status != "miss" or self._settings.shadow or controls.no_cache or controls.no_store:
             return None
-        key = self._engine.flight_key(found.request_id)
+        key = self._engine.ledger.flight_key(found.request_id)
         return None if key is None else (key, controls.ttl, *controls.sources)
 
     def _join(self, flight: Flight, found: LookupReply) -> AbstractContextManager[Seat]:
-        self._engine.share(found.request_id, flight.request_id)
+        self._engine.ledger.share(found.request_id, flight.request_id)
         return flight.seat()
 
     def _launch(self, exchange: Exchange, found: LookupReply, key: Hashable) -> Flight:
@@ -186,7 +187,7 @@ class Sidecar:
                 if queued:
                     await stack.enter_async_context(self._upstream.slot())
                 if call.method == "POST":
-                    stack.enter_context(self._engine.generating())
+                    stack.enter_context(self._engine.background.generating())
                     stack.enter_context(self._judge.standing_aside())
                 flight.started_at = time.monotonic()
                 reply = await stack.enter_async_context(self._upstream.open(call))
@@ -211,16 +212,15 @@ class Sidecar:
         engine = self._engine
         try:
             judged = engine.settings(exchange.controls.profile).judge and not self._settings.shadow
-            near_miss = engine.near_miss(found.request_id) if judged else None
+            near_miss = engine.evidence.near_miss(found.request_id) if judged else None
             stored = (await engine.store(exchange.store_request(completion, found.request_id, seconds))).stored
         except Exception as error:
             _log_failure("store", error)
             return False
         if near_miss and stored:
-            model = (exchange.chat.model, exchange.revision)
-            self._judge.submit(
-                Case(found.request_id, *near_miss, exchange.wire, exchange.target, exchange.caller, *model)
-            )
+            pair = Pair(near_miss.question, near_miss.entry.question, near_miss.entry.answer)
+            reach = exchange.wire, exchange.target, exchange.caller, exchange.chat.model, exchange.revision
+            self._judge.submit(Case(found.request_id, pair, *reach))
         return stored
 
     async def _deliver(
@@ -266,7 +266,7 @@ class Sidecar:
                 self._revisions.doubt()  # it may have pulled or replaced a model
 
     def _held_back(self, exchange: Exchange, found: LookupReply) -> web.Response | None:
-        hit = self._engine.held_back(found.request_id) if found.code == "audit" and not self._settings.shadow else None
+        hit = None if self._settings.shadow else self._engine.evidence.held_back(found.request_id)
         return self._replay_hit(exchange, hit) if hit else None
 
     def _replay_hit(self, exchange: Exchange, found: LookupReply) -> web.Response:

@@ -8,8 +8,8 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from semcached.config import Config
@@ -42,7 +42,7 @@ class Background:
         self._failure: str | None = None
         self._indexes_ready = False
         self.matcher: Matcher | None = None
-        self.generations = 0  # under way in the upstream model
+        self._generations = 0
 
     def start(self) -> None:
         """Idempotent. A command that never needs the encoder never calls it."""
@@ -51,6 +51,15 @@ class Background:
 
     def wake(self) -> None:
         self._wake.set()
+
+    @contextmanager
+    def generating(self) -> Iterator[None]:
+        """While the upstream model works, background work takes a quarter of its usual time."""
+        self._generations += 1
+        try:
+            yield
+        finally:
+            self._generations -= 1
 
     def stop(self) -> None:
         self._stopping.set()
@@ -120,7 +129,7 @@ class Background:
         self._yield_to_lookups(matcher)
         started, cpu_started = time.monotonic(), time.thread_time()
         worked = self._compare(matcher) or self._embed(matcher) or self._study(matcher)
-        if worked and self.generations:
+        if worked and self._generations:
             self._stopping.wait(3 * (time.monotonic() - started))
         elif worked and (waited := time.monotonic() - started - 1.5 * (time.thread_time() - cpu_started)) > 0:
             # The scheduler made us wait, so something else wants the processor. Lowering this

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from semcached.errors import NotFoundError, UnavailableError
 from semcached.policy.read import read
-from semcached.records import FeedbackReply, FeedbackRequest, VerdictRequest
+from semcached.records import FeedbackReply, FeedbackRequest, LookupReply, VerdictRequest
+from semcached.runtime import replies
 from semcached.runtime.background import Background
 from semcached.runtime.ledger import Ledger, Match, Ticket
 from semcached.runtime.profiles import Profiles
@@ -18,6 +19,13 @@ from semcached.store.entry import Entry, answer_hash, digest
 from semcached.store.opened import Store
 
 MOST_REJECTED = 200  # questions remembered on one entry
+_OUTCOMES = {True: "agree", False: "disagree"}
+
+
+class Matched(NamedTuple):
+    ticket: Ticket
+    question: str  # as asked
+    entry: Entry
 
 
 def matched_entry(store: Store, match: Match | None) -> Entry | None:
@@ -77,12 +85,37 @@ class Evidence:
         self._stats.count(entry.profile, ticket.model if ticket else "", f"audit:{_OUTCOMES[request.correct]}")
         self._profiles.budget(entry.scope.shard, spending=True).record_audit(wrong=not request.correct)
         if request.correct:
-            await self.add_phrasing(entry, hit.question)
+            await self._add_phrasing(entry, hit.question)
             return FeedbackReply("noted")
         await self._reject(entry, hit.question)
         return FeedbackReply("flagged")
 
-    async def add_phrasing(self, entry: Entry, question: str) -> None:
+    def held_back(self, request_id: str) -> LookupReply | None:
+        """The hit that an audit withheld, for when the model cannot answer."""
+        if not (found := self._matched(request_id, "audit")):
+            return None
+        found.ticket.role = "served"
+        return replies.hit(found.ticket, found.entry)
+
+    def near_miss(self, request_id: str) -> Matched | None:
+        """The entry that no veto, only too little confidence, kept from this lookup."""
+        return self._matched(request_id, "near_miss")
+
+    async def confirm(self, request_id: str) -> None:
+        """Gives a near miss's question the answer that it nearly got."""
+        if found := self.near_miss(request_id):
+            await self._add_phrasing(found.entry, found.question)
+
+    def _matched(self, request_id: str, role: str) -> Matched | None:
+        ticket = self._ledger.ticket(request_id)
+        if not (ticket and ticket.role == role and ticket.match and ticket.match.question):
+            return None
+        with suppress(UnavailableError):
+            if entry := matched_entry(self._store, ticket.match):
+                return Matched(ticket, ticket.match.question, entry)
+        return None
+
+    async def _add_phrasing(self, entry: Entry, question: str) -> None:
         """Gives `question` the entry's answer, for as long as the entry keeps it."""
         phrasing = msgspec.structs.replace(
             entry, question=question, key=digest(read(question).key.encode()), parent=entry.parent or entry.id, flags=0
@@ -130,9 +163,6 @@ class Evidence:
         task = asyncio.create_task(quietly())
         self.withdrawals.add(task)
         task.add_done_callback(self.withdrawals.discard)
-
-
-_OUTCOMES = {True: "agree", False: "disagree"}
 
 
 def _mood(satisfied: bool) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import OrderedDict, deque
+from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -44,6 +45,7 @@ class Ticket(msgspec.Struct, gc=False):
     model: str
     scope: Scope | None = None
     key: bytes = b""
+    shared: Sequence[Scope] = ()  # further scopes, whose curated entries it could get
     match: Match | None = None
     role: Literal["served", "audit", "shadow", "near_miss"] | None = None  # of `match`
     generated: Match | None = None  # the answer stored after a miss
@@ -78,10 +80,9 @@ class Ledger:
         self._distrusted: OrderedDict[int, None] = OrderedDict()
 
     def open(self, request: Question, now: float) -> Ticket:
-        return Ticket(f"{self.epoch:x}-{os.urandom(8).hex()}", now, request.profile, model_of(request))
-
-    def keep(self, ticket: Ticket) -> None:
+        ticket = Ticket(f"{self.epoch:x}-{os.urandom(8).hex()}", now, request.profile, model_of(request))
         _remember(self._tickets, ticket.id, ticket)
+        return ticket
 
     def await_answer(self, request: Question, prompt: Prompt, ticket: Ticket) -> None:
         asking = _asking(request, prompt)
@@ -90,6 +91,16 @@ class Ledger:
 
     def ticket(self, request_id: str) -> Ticket | None:
         return self._tickets.get(request_id)
+
+    def flight_key(self, request_id: str) -> Hashable | None:
+        """Equal for misses that may share one generation."""
+        ticket = self.ticket(request_id)
+        return (ticket.scope, ticket.key, request_id.partition("-")[0]) if ticket and ticket.scope else None
+
+    def share(self, request_id: str, leader_id: str) -> None:
+        """Notes that one miss took another's answer, so that feedback on either reaches it."""
+        if (ticket := self.ticket(request_id)) and request_id != leader_id:
+            ticket.leader = self.ticket(leader_id)
 
     def answered(self, request: Question, prompt: Prompt) -> Ticket | None:
         """The latest miss of this question, which a store now completes."""

@@ -59,7 +59,9 @@ class Workers(Generic[Job, Result]):
         with self._lock:
             oldest = next(iter(self._queue.values()), None)
             alike = [
-                future for future, one in self._queue.items() if oldest and abs(one.size - oldest.size) <= SIZE_TOLERANCE
+                future
+                for future, one in self._queue.items()
+                if oldest and abs(one.size - oldest.size) <= SIZE_TOLERANCE
             ]
             share = -(-len(self._queue) // self._threads)
             return {future: self._queue.pop(future).job for future in alike[: min(self._batch, share)]}

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
@@ -81,9 +82,6 @@ class _ReadOnlyCache:
         with closing(sqlite3.connect(f"{self._file.as_uri()}?{mode}", uri=True)) as connection:
             return list(connection.execute(statement, values))
 
-    def get(self, key: int) -> object:
-        return next((row[0] for row in self.query("SELECT value FROM Cache WHERE key = ? AND raw = 1", [key])), None)
-
     def close(self) -> None:
         pass
 
@@ -127,12 +125,8 @@ class Database:
                 raise self._failure(error) from error
         log.error("the database was damaged; it is now in %s, and the cache starts empty", aside)
 
-    def get(self, key: int) -> bytes | None:
-        try:
-            value: bytes | None = self._cache.get(key)
-        except _FAILURES as error:
-            raise self._failure(error) from error
-        return value
+    def get(self, key: int) -> object:
+        return self.value("SELECT value FROM Cache WHERE key = ? AND raw = 1", key)
 
     def set(self, key: int, value: bytes) -> None:
         self._cache.set(key, value)
@@ -148,7 +142,7 @@ class Database:
         return [row[0] for row in self.rows(statement, *values)]
 
     def value(self, statement: str, *values: object) -> Any:
-        return next(iter(self.column(statement, *values)), None)
+        return rows[0][0] if (rows := self.rows(statement, *values)) else None
 
     def for_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         with self.transaction():
@@ -184,8 +178,12 @@ class Database:
             "REPLACE INTO state VALUES (?, ?)", [(name, msgspec.json.encode(value)) for name, value in values.items()]
         )
 
+    @cached_property
+    def _page_size(self) -> int:
+        return int(self.value("PRAGMA page_size"))
+
     def bytes_used(self) -> int:
-        return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
+        return int(self.value("PRAGMA page_count") * self._page_size)
 
     def bytes_free(self) -> int:
         disk = os.statvfs(self._folder)

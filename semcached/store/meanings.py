@@ -41,8 +41,9 @@ class Meaning(NamedTuple):
     notes: bytes | None
 
 
-def _vectors(stored: list[bytes]) -> Iterable[Vector]:
-    return np.frombuffer(b"".join(stored), np.float16).astype(np.float32).reshape(len(stored), -1) if stored else ()
+def _vectors(stored: list[bytes]) -> Vector:
+    """One a row."""
+    return np.frombuffer(b"".join(stored), np.float16).astype(np.float32).reshape(len(stored) or 1, -1)
 
 
 class Meanings:
@@ -109,7 +110,7 @@ class Meanings:
         )
         return [
             Meaning(entry_id, entry, vector, notes)
-            for (entry_id, stored, _, notes), vector in zip(rows, _vectors([row[2] for row in rows]), strict=True)
+            for (entry_id, stored, _, notes), vector in zip(rows, _vectors([row[2] for row in rows]), strict=False)
             if (entry := Entry.from_bytes(stored))
         ]
 
@@ -120,7 +121,7 @@ class Meanings:
             "WHERE id IN (SELECT value FROM json_each(?))"
         )
         rows = self._db.rows(query, id_list(ids))  # converted one by one, so that a damaged one spoils no other
-        return [(entry_id, scope, *_vectors([vector])) for entry_id, scope, vector in rows]
+        return [(entry_id, scope, _vectors([vector])[0]) for entry_id, scope, vector in rows]
 
     def having_vectors(self, ids: Iterable[int]) -> list[int]:
         return self._db.column("SELECT id FROM meanings WHERE id IN (SELECT value FROM json_each(?))", id_list(ids))

@@ -132,6 +132,13 @@ class Format(ABC):
             model = fields.get("model")
             return Chat(stream=self._streams(fields), bypass=code, model=model if isinstance(model, str) else "")
 
+    def completion_of(self, body: bytes) -> Completion | None:
+        """The answer in a whole reply, if it is fit to store."""
+        transcript = self.transcript(Chat())
+        transcript.feed(body)
+        transcript.close()
+        return transcript.completion()
+
     def replay(self, chat: Chat, completion: Completion, stamp: Stamp) -> bytes:
         """The reply's body, in the form that `chat` asks for."""
         if chat.stream:
