@@ -39,6 +39,10 @@ class _Embedding(CustomTextEmbedding):
         # Helper threads would otherwise spin on after each run, on cores that the language model wants.
         session_options.add_session_config_entry("session.force_spinning_stop", "1")
 
+    def _pool(self, embeddings: Any, attention_mask: Any = None) -> Any:
+        """The sum, which points the way that the mean does, and costs a fraction of fastembed's."""
+        return (attention_mask[:, None].astype(embeddings.dtype) @ embeddings)[:, 0]
+
 
 class _PieceEmbedding(_Embedding):
     def _load_tokenizer(self, model_dir: Path) -> None:

@@ -75,6 +75,10 @@ def _inflected(difference: Difference) -> list[tuple[Term, Term]]:
     ]
 
 
+def distance_evidence(near: Neighbourhood, index: int, *, replaced: bool) -> dict[str, float]:
+    return {"distance": math.log1p(20 * max(1 - near.similarity[index], 0)) if replaced else 0}
+
+
 def meaning_evidence(near: Neighbourhood, index: int, vectors: VectorCache) -> dict[str, float]:
     """How far the words that differ are from meaning the same."""
     difference = near.difference(index)
@@ -94,8 +98,7 @@ def meaning_evidence(near: Neighbourhood, index: int, vectors: VectorCache) -> d
         (term, others) for side, others in ((added, dropped), (dropped, added)) for term in side if term.kind != "light"
     ]
     weighted = [min(gap([term], [other]) for other in others) * max(5.5 - term.zipf, 0) for term, others in replaced]
-    return {
-        "distance": math.log1p(20 * max(1 - near.entries[index].similarity, 0)) if replaced else 0,
+    return distance_evidence(near, index, replaced=bool(replaced)) | {
         "gap": gap(added, dropped) if replaced else 0,
         "gaps_by_rarity": math.log1p(max(sum(weighted), 0)),
         "other_root": any(not any(_same_root(term, other) for other in others) for term, others in replaced),

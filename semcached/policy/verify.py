@@ -100,11 +100,11 @@ class Verifier:
         generated = [index for index in near.closest if index not in reviewed]
         if generated:
             yield from self._from_same_terms(near, reviewed)
-            yield from self._from_other_terms(near, reviewed, trusted=trusted)
+            yield from self._from_other_terms(near, reviewed, max_risk, trusted=trusted)
         if trusted and len(near.entries) >= FEWEST_PHRASINGS and near.similarity[0] >= LEAST_SIMILARITY:
             yield from self._from_history(History(near), max_risk)
         yield from self._from_same_terms(near, generated or reviewed)
-        yield from self._from_other_terms(near, generated or reviewed, trusted=trusted)
+        yield from self._from_other_terms(near, generated or reviewed, max_risk, trusted=trusted)
 
     def _from_same_terms(self, near: Neighbourhood, indices: list[int]) -> Iterator[Case]:
         for index in indices:
@@ -124,15 +124,20 @@ class Verifier:
             case = Case(case.index, veto=best) if isinstance(best, Veto) else msgspec.structs.replace(case, index=best)
         yield case
 
-    def _from_other_terms(self, near: Neighbourhood, indices: list[int], *, trusted: bool) -> Iterator[Case]:
-        """For one phrasing only, because it may have to embed words."""
+    def _from_other_terms(
+        self, near: Neighbourhood, indices: list[int], max_risk: float, *, trusted: bool
+    ) -> Iterator[Case]:
+        """For one phrasing only, because it may have to embed words. Their meanings can only add to the risk."""
         reworded = (index for index in indices if not near.veto(index) and phrasing.is_reworded(near.difference(index)))
         for index in islice(reworded, 1):
-            if trusted and phrasing.is_worth_weighing(near, index):
-                evidence = phrasing.grammar_evidence(near, index) | phrasing.meaning_evidence(near, index, self._words)
-                yield self._weigh(index, "other_terms", evidence)
-            else:
+            if not (trusted and phrasing.is_worth_weighing(near, index)):
                 yield Case(index, UNWEIGHED)
+                return
+            evidence = phrasing.grammar_evidence(near, index)
+            evidence |= phrasing.distance_evidence(near, index, replaced=bool(near.difference(index).remainder))
+            if self.weights.risk("other_terms", evidence) <= max_risk:
+                evidence |= phrasing.meaning_evidence(near, index, self._words)
+            yield self._weigh(index, "other_terms", evidence)
 
     def _weigh(self, index: int, route: Route, evidence: dict[str, float]) -> Case:
         return Case(index, self.weights.risk(route, evidence), None, route, evidence)
@@ -182,5 +187,5 @@ def _verdict(near: Neighbourhood, case: Case, max_risk: float) -> Verdict:
         return Verdict(False, entry, case.veto.code, f"{detail}; {case.veto.words}", 1.0)
     if case.risk <= max_risk:
         return Verdict(True, entry, "verified", f"{detail}; confidence {1 - case.risk:.1%}", case.risk)
-    detail = f"{detail}; confidence {1 - case.risk:.1%}, where {1 - max_risk:.1%} is needed"
+    detail = f"{detail}; confidence {1 - case.risk:.1%} at most, where {1 - max_risk:.1%} is needed"
     return Verdict(False, entry, "low_confidence", detail, case.risk, entry.similarity >= NEAR_MISS_SIMILARITY)
