@@ -104,9 +104,7 @@ class LargeShard:
             wait_for(lambda: daemon.client.health().status == "ok")
             figures[f"{name}: restart until semantic hits, s"] = time.perf_counter() - started
             line = Line(daemon.socket)
-            figures[f"{name}: new question, ms"] = median(
-                line.send(r)[0] for r in lookups(row.question for row in new[:500])
-            )
+            figures[f"{name}: new question, ms"] = median(line.times(lookups(row.question for row in new[:500])))
             figures[f"{name}: memory, MB"] = resident_mb(daemon)
             saved, worst = self.index_file.stat().st_mtime, 0.0
             for row in new[500:530]:  # they expire within the loop, so that upkeep has work too
@@ -134,7 +132,6 @@ def many(figures, part):
             "How do I reset my password?",
             "Hi, how do I reset my password?",
         )
-        client.lookup(question)  # so that its vector is at hand
         for start in range(0, 10_000, 1000):
             stores = [
                 StoreRequest(question=question, answer="Use the link.", reviewed=True, tokens=n + 1, **scope(n))

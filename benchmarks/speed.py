@@ -8,43 +8,28 @@ import asyncio
 import itertools
 import json
 import multiprocessing
-import os
-import subprocess
-import sys
 import tempfile
 import time
-from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import uvloop
 from aiohttp import web
 
 from benchmarks import sizes
+from benchmarks.peer import gptcache
 from benchmarks.quality_data import answered, records
-from benchmarks.timing import Figures, Line, crowd, median, message, milliseconds, resident_mb
+from benchmarks.timing import Figures, Line, crowd, median, message, milliseconds, p99, resident_mb
 from semcached.config import load_config
 from semcached.encoder.embed import Encoder
 from semcached.encoder.models import built_in
 from tests.support import Daemon, wait_for
 
 STORED = 10_000
-PEER_PACKAGES = ["gptcache==0.1.44", "faiss-cpu", "sqlalchemy", "sentence-transformers", "psutil"]
-PARTS = ("peer", "main", "english", "sizes")
-
-
-def run_peer(environment, stored, new):
-    python = environment / "bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
-    job = {"model": built_in("multilingual").repository, "stored": [(r.question, r.answer) for r in stored], "new": new}
-    script = Path(__file__).with_name("gptcache_peer.py")
-    # GPTCache installs whatever it lacks, with the first pip on the path.
-    variables = os.environ | {"PATH": f"{python.parent.absolute()}:{os.environ['PATH']}"}
-    output = subprocess.check_output([python, script], input=json.dumps(job), text=True, env=variables)
-    return json.loads(output.splitlines()[-1])
+REALLY_PUT = 300  # of GPTCache's entries
+CLIENTS = 32
+TURNS = 10  # a shared machine's speed drifts, so whatever is compared takes turns
+PARTS = ("main", "english", "sizes")
 
 
 def bare_handler(path):
@@ -62,7 +47,7 @@ def spin():
 
 
 def saturate(path, questions):
-    asyncio.run(crowd(path, lookups(questions), 32))
+    asyncio.run(crowd(path, lookups(questions), CLIENTS))
 
 
 @contextmanager
@@ -86,74 +71,116 @@ def warm(daemon, rows):
     return milliseconds(daemon.cli, "warm", file) / 1000
 
 
+def shed(replies):
+    return sum(reply["code"] in ("deadline", "overloaded") for reply in replies)
+
+
+def turns(items):
+    size = len(items) // TURNS
+    return [items[start : start + size] for start in range(0, size * TURNS, size)]
+
+
 class Comparison:
-    def __init__(self, figures, data, daemon, stored, new):
-        self.figures, self.data, self.daemon, self.stored, self.new = figures, data, daemon, stored, iter(new)
-        self.repeats = lookups(row.question for row in stored[:3000])
+    def __init__(self, figures, data, daemon, peer, rows):
+        self.figures, self.data, self.daemon, self.peer = figures, data, daemon, peer
+        self.stored, self.new = rows[:STORED], iter(rows[STORED:])
+        self.repeats = [row.question for row in self.stored[:3000]]
+        self.bare_socket = daemon.folder / "bare.sock"
 
     def unseen(self, count):
         return list(itertools.islice(self.new, count))
 
+    def compare(self, name, ours, theirs, *, more_is_better=False):
+        self.figures[name], self.figures[f"{name}: GPTCache"] = ours, theirs
+        self.figures[f"{name}: times better"] = ours / theirs if more_is_better else theirs / ours
+
     def run(self):
         self.daemon.start()
-        self.figures["warm, s"] = warm(self.daemon, self.stored)
-        with self.figures.seconds("then studying the answers, in the background"):
-            self.daemon.client.settle()
-        for part in (self.exact, self.semantic, self.many_clients, self.busy_cores, self.commands, self.memory):
+        with beside(bare_handler, self.bare_socket):
+            wait_for(self.bare_socket.exists)
+            for part in (self.fill, self.exact, self.semantic, self.stores, self.many_clients, self.saturated):
+                part(Line(self.daemon.socket))
+                self.daemon.client.settle()
+        for part in (self.busy_cores, self.commands, self.memory):
             part(Line(self.daemon.socket))
+
+    def fill(self, line):
+        entries, model = [(row.question, row.answer) for row in self.stored], built_in("multilingual").repository
+        puts = self.peer.call(
+            "fill", model, str(self.daemon.folder / "peer"), entries[:REALLY_PUT], entries[REALLY_PUT:]
+        )
+        self.compare("warm, s", warm(self.daemon, self.stored), median(puts) * STORED / 1000)
+        with self.figures.seconds("then studying the answers, in the background"):
             self.daemon.client.settle()
 
     def exact(self, line):
-        path = self.daemon.folder / "bare.sock"
-        with beside(bare_handler, path):
-            wait_for(path.exists)
-            bare, times = Line(path), ([], [])
-            for start in range(0, len(self.repeats), 200):  # in turns, so that both meet the same noise
-                for taken, target in zip(times, (bare, line), strict=True):
-                    taken += [target.send(request)[0] for request in self.repeats[start : start + 200]]
-        self.figures["bare handler, ms"], self.figures["exact hit, ms"] = map(median, times)
-        questions = [row.question for row in self.stored[:2000]]
-        self.figures["exact hit through Client, ms"] = median(
-            milliseconds(self.daemon.client.lookup, q) for q in questions
-        )
+        bare, floor, ours, theirs = Line(self.bare_socket), [], [], []
+        for questions, put in zip(turns(self.repeats), turns(self.repeats[:REALLY_PUT]), strict=True):
+            floor += bare.times(lookups(questions))
+            ours += line.times(lookups(questions))
+            theirs += self.peer.call("get", put)
+        self.figures["bare handler, ms"] = median(floor)
+        self.compare("exact hit, ms", median(ours), median(theirs))
+        through_client = (milliseconds(self.daemon.client.lookup, question) for question in self.repeats)
+        self.figures["exact hit through Client, ms"] = median(through_client)
 
     def semantic(self, line):
-        config, rows = load_config(), self.unseen(500)
+        config, floor, ours, theirs = load_config(), [], [], []
         encoder = Encoder.load(config.model, config.model_dir, config.encoder_threads)
-        self.figures["encoder alone, ms"] = median(milliseconds(encoder.embed, [row.question]) for row in rows)
-        looked_up, stored = [], []
-        for row in rows:
-            taken, reply = line.send(message("/v1/lookup", question=row.question))
-            looked_up.append(taken)
-            if reply["status"] == "miss":
-                stored.append(line.send(message("/v1/store", question=row.question, answer=row.answer))[0])
-                self.daemon.client.settle()  # as the time that a model takes would allow
-        self.figures["new question, verified, ms"] = median(looked_up)
-        self.figures["new question, p99, ms"] = float(np.percentile(looked_up, 99))
-        self.figures["store after a miss, ms"] = median(stored)
+        for questions in turns([row.question for row in self.unseen(500)]):
+            floor += [milliseconds(encoder.embed, [question]) for question in questions]
+            ours += line.times(lookups(questions))
+            theirs += self.peer.call("get", questions)
+        self.figures["encoder alone, ms"] = median(floor)
+        self.compare("new question, ms", median(ours), median(theirs))
+        self.figures["new question, p99, ms"] = p99(ours)
+
+    def stores(self, line):
+        looked_up, ours, theirs = [], [], []
+        for rows in turns(self.unseen(500)):
+            missed = []
+            for row in rows:
+                taken, reply = line.send(message("/v1/lookup", question=row.question))
+                looked_up.append(taken)
+                if reply["status"] == "miss":
+                    missed.append((row.question, row.answer))
+                    ours.append(line.send(message("/v1/store", question=row.question, answer=row.answer))[0])
+                    self.daemon.client.settle()  # as the time that a model takes would allow
+            theirs += self.peer.call("put", missed)
+        self.compare("store after a miss, ms", median(ours), median(theirs))
+        self.figures["new question, between stores and pauses, ms"] = median(looked_up)
 
     def many_clients(self, line):
-        requests, started = lookups(row.question for row in self.unseen(1500)), time.perf_counter()
-        codes = Counter(reply["code"] for reply in asyncio.run(crowd(self.daemon.socket, requests, 32)))
-        verified = len(requests) - codes["overloaded"] - codes["deadline"]
-        self.figures["32 clients, new questions a second"] = verified / (time.perf_counter() - started)
-        others = [row["text"] for row in records(self.data / "massive_en.jsonl")[:3000]]
+        ours, threaded, alone = [], [], []
+        for questions in turns([row.question for row in self.unseen(1700)]):
+            started = time.perf_counter()
+            replies = asyncio.run(crowd(self.daemon.socket, lookups(questions), CLIENTS))
+            ours.append((len(replies) - shed(replies)) / (time.perf_counter() - started))
+            threaded.append(self.peer.call("answered_a_second", questions[: 2 * CLIENTS], CLIENTS))
+            alone.append(self.peer.call("answered_a_second", questions[:CLIENTS], 1))
+        better_way = max(median(threaded), median(alone))
+        self.compare("32 clients, new questions a second", median(ours), better_way, more_is_better=True)
+
+    def saturated(self, line):
+        others = [row["text"] for row in records(self.data / "massive_en.jsonl")[:4000]]
+        before, bare, floor, ours = self.daemon.client.stats().lookups, Line(self.bare_socket), [], []
         with beside(saturate, self.daemon.socket, others) as load:
-            before = self.daemon.client.stats().lookups
             wait_for(lambda: self.daemon.client.stats().lookups > before)
-            times = []
-            for request in itertools.takewhile(lambda _: load.is_alive(), self.repeats):
-                times.append(line.send(request)[0])
-                time.sleep(0.002)
-        self.figures["exact hit with the encoder saturated, p99, ms"] = float(np.percentile(times, 99))
+            for request in itertools.takewhile(lambda _: load.is_alive(), lookups(self.repeats)):
+                for times, target in ((floor, bare), (ours, line)):
+                    times.append(target.send(request)[0])
+                    time.sleep(0.002)
+        self.figures["encoder saturated: bare handler, p99, ms"] = p99(floor)
+        self.figures["encoder saturated: exact hit, ms"] = median(ours)
+        self.figures["encoder saturated: exact hit, p99, ms"] = p99(ours)
 
     def busy_cores(self, line):
         with beside(spin), beside(spin):
             time.sleep(2)
-            replies = [line.send(request) for request in lookups(row.question for row in self.unseen(300))]
-            self.figures["cores busy: exact hit, ms"] = median(line.send(request)[0] for request in self.repeats)
-        self.figures["cores busy: new question, ms"] = median(taken for taken, _ in replies)
-        self.figures["cores busy: lookups shed"] = sum(r["code"] in ("deadline", "overloaded") for _, r in replies)
+            times, replies = zip(*map(line.send, lookups(row.question for row in self.unseen(300))), strict=True)
+            self.figures["cores busy: exact hit, ms"] = median(line.times(lookups(self.repeats)))
+        self.figures["cores busy: new question, ms"] = median(times)
+        self.figures["cores busy: lookups shed"] = shed(replies)
 
     def commands(self, line):
         for arguments in (["stats"], ["ask", "How can I top up my card by bank transfer?"]):
@@ -170,7 +197,7 @@ class Comparison:
             self.daemon.client.get_or_generate(row["a"], lambda question: f"Re: {question}.")
             self.daemon.client.lookup(row["b"])
         self.daemon.client.settle()
-        self.figures["memory after traffic in six languages, MB"] = resident_mb(self.daemon)
+        self.compare("memory after traffic in six languages, MB", resident_mb(self.daemon), resident_mb(self.peer))
 
 
 def english(figures, daemon, stored, new):
@@ -178,19 +205,8 @@ def english(figures, daemon, stored, new):
     figures["English model: warm, s"] = warm(daemon, stored)
     daemon.client.settle()
     line = Line(daemon.socket)
-    figures["English model: new question, ms"] = median(
-        line.send(r)[0] for r in lookups(r.question for r in new[:2000])
-    )
+    figures["English model: new question, ms"] = median(line.times(lookups(row.question for row in new[:2000])))
     figures["English model: memory, MB"] = resident_mb(daemon)
-
-
-def ratios(figures, peer):
-    figures["times GPTCache: exact hit"] = peer["repeat"] / figures["exact hit, ms"]
-    figures["times GPTCache: new question"] = peer["new"] / figures["new question, verified, ms"]
-    figures["times GPTCache: store"] = peer["store"] / figures["store after a miss, ms"]
-    figures["times GPTCache: throughput"] = figures["32 clients, new questions a second"] / peer["throughput"]
-    figures["times GPTCache: warm"] = peer["store"] * STORED / 1000 / figures["warm, s"]
-    figures["share of GPTCache's memory"] = figures["memory after traffic in six languages, MB"] / peer["memory"]
 
 
 @contextmanager
@@ -207,25 +223,12 @@ def main():
     parser.add_argument("--save", type=Path)
     options = parser.parse_args()
     parts, figures, rows = options.only or PARTS, Figures(), answered(options.data, "banking77", seed=7)
-    stored, new = rows[:STORED], rows[STORED:]
-    if "peer" in parts:
-        peer = run_peer(options.peer_env, stored, [row.question for row in new])
-        for name, unit in [
-            ("repeat", "ms"),
-            ("new", "ms"),
-            ("store", "ms"),
-            ("throughput", "a second"),
-            ("memory", "MB"),
-        ]:
-            figures[f"GPTCache: {name}, {unit}"] = peer[name]
     if "main" in parts:
-        with fresh_daemon() as daemon:
-            Comparison(figures, options.data, daemon, stored, new).run()
-        if "peer" in parts:
-            ratios(figures, peer)
+        with fresh_daemon() as daemon, gptcache(options.peer_env) as peer:
+            Comparison(figures, options.data, daemon, peer, rows).run()
     if "english" in parts:
         with fresh_daemon() as daemon:
-            english(figures, daemon, stored, new)
+            english(figures, daemon, rows[:STORED], rows[STORED:])
     if "sizes" in parts:
         with fresh_daemon() as daemon:
             sizes.measure(figures, daemon, rows)

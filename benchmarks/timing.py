@@ -33,6 +33,9 @@ class Line:
             body += self._socket.recv(2**20)
         return (time.perf_counter() - started) * 1000, msgspec.json.decode(body)
 
+    def times(self, requests):
+        return [self.send(request)[0] for request in requests]
+
 
 async def crowd(path, requests, clients):
     """Sends `requests` over that many connections at once. Returns the replies."""
@@ -60,8 +63,12 @@ def median(values):
     return float(np.median(list(values)))
 
 
-def resident_mb(daemon):
-    return psutil.Process(daemon.process.pid).memory_info().rss / 1e6
+def p99(values):
+    return float(np.percentile(values, 99))
+
+
+def resident_mb(running):
+    return psutil.Process(running.process.pid).memory_info().rss / 1e6
 
 
 class Figures(dict):
