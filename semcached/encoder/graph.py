@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 FUSED = "com.microsoft"
+SPIKY_SHARE = 0.66  # of the layers, from the first; in both models the later ones have no spikes
 Array = NDArray[Any]
 
 
@@ -33,19 +34,34 @@ class _Bert:
         self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
-    def dense(self, source: str, *names: str, spiky: bool = False) -> str:
+    def linear(self, *names: str) -> tuple[str, str, str]:
+        """The named layers, side by side: their matrix, its columns' scales if it is int8, and their bias."""
         matrix = np.concatenate([self.weights[f"{name}.weight"] for name in names]).T
         bias = self.constant(np.concatenate([self.weights[f"{name}.bias"] for name in names]))
         if self.peak is None:
-            return self.node("Add", self.node("MatMul", source, self.constant(matrix)), bias)
-        values, scale = _to_int8(matrix, 0, self.peak)
-        weights = self.constant(values), self.constant(scale.ravel())
+            return self.constant(matrix), "", bias
+        values, scales = _to_int8(matrix, 0, self.peak)
+        return self.constant(values), self.constant(scales.ravel()), bias
+
+    def dense(self, source: str, name: str, *, spiky: bool = False) -> str:
+        matrix, scales, bias = self.linear(name)
+        if not scales:
+            return self.node("Add", self.node("MatMul", source, matrix), bias)
         if not spiky:
-            return self.node("DynamicQuantizeMatMul", source, *weights, "", bias, domain=FUSED)
+            return self.node("DynamicQuantizeMatMul", source, matrix, scales, "", bias, domain=FUSED)
         # One token's spike would set the 8-bit range for all the others, so scale each token by itself.
         peaks = self.node("ReduceMax", source, self.constant(np.array([2])))
-        product = self.node("DynamicQuantizeMatMul", self.node("Div", source, peaks), *weights, domain=FUSED)
+        product = self.node("DynamicQuantizeMatMul", self.node("Div", source, peaks), matrix, scales, domain=FUSED)
         return self.node("Add", self.node("Mul", product, peaks), bias)
+
+    def attention(self, state: str, lengths: str, name: str) -> str:
+        matrix, scales, bias = self.linear(*(f"{name}.{part}" for part in ("query", "key", "value")))
+        attributes = {"domain": FUSED, "num_heads": self.config["num_attention_heads"]}
+        if not scales:
+            return self.node("Attention", state, matrix, bias, lengths, **attributes)
+        values, scale, zero = (f"{name}.{part}" for part in ("values", "scale", "zero"))
+        self.nodes.append(helper.make_node("DynamicQuantizeLinear", [state], [values, scale, zero]))
+        return self.node("QAttention", values, matrix, bias, scale, scales, lengths, zero, **attributes)
 
     def add_and_norm(self, source: str, skip: str, name: str) -> str:
         gain, bias = (self.constant(self.weights[f"{name}.LayerNorm.{part}"]) for part in ("weight", "bias"))
@@ -66,16 +82,14 @@ class _Bert:
         used = self.node("Slice", positions, self.constant(np.array([0])), length, self.constant(np.array([1])))
         return self.add_and_norm(words, used, "embeddings")
 
-    def layer(self, state: str, lengths: str, name: str) -> str:
-        heads = self.config["num_attention_heads"]
-        packed = self.dense(state, *(f"{name}.attention.self.{part}" for part in ("query", "key", "value")))
-        parts = [f"{name}.{part}" for part in "qkv"]
-        self.nodes.append(helper.make_node("Split", [packed], parts, axis=2, num_outputs=3))
-        mixed = self.node("MultiHeadAttention", *parts, "", lengths, domain=FUSED, num_heads=heads)
-        attended = self.dense(mixed, f"{name}.attention.output.dense")
+    def layer(self, state: str, lengths: str, number: int) -> str:
+        name, spiky = f"encoder.layer.{number}", number < SPIKY_SHARE * self.config["num_hidden_layers"]
+        attended = self.dense(
+            self.attention(state, lengths, f"{name}.attention.self"), f"{name}.attention.output.dense"
+        )
         state = self.add_and_norm(attended, state, f"{name}.attention.output")
         inner = self.node("Gelu", self.dense(state, f"{name}.intermediate.dense"), domain=FUSED)
-        return self.add_and_norm(self.dense(inner, f"{name}.output.dense", spiky=True), state, f"{name}.output")
+        return self.add_and_norm(self.dense(inner, f"{name}.output.dense", spiky=spiky), state, f"{name}.output")
 
 
 def bert_graph(weights: Mapping[str, Array], config: Mapping[str, Any], peak: int | None) -> onnx.ModelProto:
@@ -85,7 +99,7 @@ def bert_graph(weights: Mapping[str, Array], config: Mapping[str, Any], peak: in
     lengths = bert.node("Cast", lengths, to=TensorProto.INT32)
     state = bert.embeddings()
     for number in range(config["num_hidden_layers"]):
-        state = bert.layer(state, lengths, f"encoder.layer.{number}")
+        state = bert.layer(state, lengths, number)
     inputs = [
         helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"])
         for name in ("input_ids", "attention_mask")
