@@ -7,7 +7,6 @@ import heapq
 import math
 import random
 from collections import Counter, defaultdict
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -25,8 +24,7 @@ from semcached.records import LONGEST_TTL, LookupReply, LookupRequest, StoreRequ
 
 CLOSE_MATCH = 0.85  # the similarity from which an earlier question counts towards the ceiling
 CURVE_POINTS = 40
-LOOK_AHEAD = 256  # requests; well within the vectors that the engine remembers
-EMPTY_VERSION = "look-ahead"
+LOOK_AHEAD = 128  # new questions; well within the vectors that the engine remembers
 SAMPLED_SHARE = 5  # past the replay limit, one lookup is sampled for every five that were replayed
 
 
@@ -62,6 +60,7 @@ class Replay:
         self._engine, self._history, self._limit = engine, history, limit
         self._settings = {profile: config.settings(profile) for profile in {asked.profile for asked in history}}
         self._reasons: dict[int, str] = {}
+        self._to_embed: dict[int, str] = {}  # by key
         self._keys = self._read(history)
         self.distinct = len({key for key in self._keys if key is not None})
         self._sample_rate = limit / SAMPLED_SHARE / max(self._most_lookups(history) - limit, 1)
@@ -82,29 +81,21 @@ class Replay:
 
     async def run(self) -> None:
         """One request at a time, while another core embeds the questions that come next."""
-        ready: asyncio.Queue[None] = asyncio.Queue(LOOK_AHEAD)
-        ahead = asyncio.create_task(self._look_ahead(ready))
-        try:
-            with bulk.progress("Replaying", len(self._history)) as bar:
-                for asked, key in zip(self._history, self._keys, strict=True):
-                    await ready.get()
-                    await self._take(asked, key)
-                    bar.update()
-        finally:
-            ahead.cancel()
+        embedded, ahead = 0, self._look_ahead(0)
+        with bulk.progress("Replaying", len(self._history)) as bar:
+            for asked, key in zip(self._history, self._keys, strict=True):
+                if key == embedded:  # keys are numbered in order of first occurrence
+                    await ahead
+                    embedded += LOOK_AHEAD
+                    ahead = self._look_ahead(embedded)
+                await self._take(asked, key)
+                bar.update()
+        await ahead
 
-    async def _look_ahead(self, ready: asyncio.Queue[None]) -> None:
-        """A lookup in an empty shard does nothing but leave its vector for the real one."""
-        unseen = 0  # keys are numbered in order of first occurrence
-        for asked, key in zip(self._history, self._keys, strict=True):
-            if key == unseen < self._limit:
-                unseen += 1
-                request = LookupRequest(
-                    question=asked.question, profile=asked.profile, kb_version=EMPTY_VERSION, probe=True
-                )
-                with suppress(Exception):  # the real lookup meets the same failure, and reports it
-                    await self._engine.lookup(request)
-            await ready.put(None)
+    def _look_ahead(self, first_key: int) -> asyncio.Future[object]:
+        questions = [self._to_embed[key] for key in range(first_key, first_key + LOOK_AHEAD) if key in self._to_embed]
+        matcher = self._engine.background.matcher
+        return asyncio.get_running_loop().run_in_executor(None, lambda: matcher and matcher.vectors.of(questions))
 
     async def _take(self, asked: Asked, key: int | None) -> None:
         now = asked.time or 0
@@ -158,7 +149,9 @@ class Replay:
                 keys.append(None)
             else:
                 scope = (asked.profile, asked.kb_version, asked.context, reading.key, reading.rest)
-                keys.append(numbers.setdefault(hashlib.sha256(_canonical(scope)).digest(), len(numbers)))
+                keys.append(key := numbers.setdefault(hashlib.sha256(_canonical(scope)).digest(), len(numbers)))
+                if key < self._limit and not reading.payload:
+                    self._to_embed.setdefault(key, reading.text)
         return keys
 
     def _most_lookups(self, history: list[Asked]) -> int:
