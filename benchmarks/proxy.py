@@ -84,6 +84,7 @@ def new_questions() -> Iterator[str]:
 class Bench:
     def __init__(self, daemon: Daemon, proxy_port: int, model_port: int, rounds: int) -> None:
         self._daemon, self._rounds = daemon, rounds
+        self._questions = new_questions()  # for all rows, as the daemon remembers the vector of one asked before
         self._proxy, self._model, self._socket = Line(proxy_port), Line(model_port), Line(daemon.socket)
 
     def hit(self, kind: str, scale: int, *, stream: bool) -> float:
@@ -103,7 +104,7 @@ class Bench:
 
     def first_token(self, kind: str, scale: int) -> tuple[float, float, float]:
         added, lookups, relays = [], [], []
-        context, questions = {"system": SYSTEM * scale, "route": kind}, new_questions()
+        context, questions = {"system": SYSTEM * scale, "route": kind}, self._questions
         for question in itertools.islice(questions, self._rounds // 5):
             body = body_of(kind, question, stream=True, system=SYSTEM * scale)
             direct, _, _ = self._model.post(FORMATS[kind], body, FIRST_TOKEN)

@@ -32,9 +32,10 @@ class Admin:
         self._engine.ledger.invalidate(request)
         ids = await store.write(store.entries.select, request)
         await self._save_epoch()
-        removed = 0
-        for start in range(0, len(ids), BATCH):
-            removed += await store.write(store.entries.remove, ids[start : start + BATCH], "flushed")
+        # A commit costs a page for each scattered row, so a large flush takes larger steps, of up to 0.1 s.
+        removed, step = 0, min(max(BATCH, len(ids) // 100), 10 * BATCH)
+        for start in range(0, len(ids), step):
+            removed += await store.write(store.entries.remove, ids[start : start + step], "flushed")
         await store.write(store.database.sync)
         if not self._engine.background.matcher:  # which would otherwise bring the indexes in line
             await store.write(lambda: store.directory.keep_only_indexes_of(store.meanings.shards()))

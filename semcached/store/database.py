@@ -30,6 +30,7 @@ _SETTINGS = {
     "sqlite_mmap_size": 0,
     "sqlite_cache_size": -2048,  # KiB, for each thread
     "sqlite_secure_delete": 1,
+    "sqlite_temp_store": 2,  # memory; each statement that fires a trigger would otherwise journal to a file
     "sqlite_journal_size_limit": 2**23,
 }
 
