@@ -94,25 +94,34 @@ def with_model(command: Command) -> Command:
         timeout: float,
         **options: Any,
     ) -> None:
-        from semcached.jobs.files import Source
-        from semcached.jobs.files.text import read_text
         from semcached.jobs.generate import Model
 
         if upstream and shell:
             raise InvalidError("give --upstream or --command, not both")
-        if system_file and not model:
-            raise InvalidError("--system-file needs --model, since entries are bound to both")
-        system = read_text(Source(system_file))[0].strip() if system_file else ""
-        bound = _parse_context(context) if context else chat_binding(model, system) if model else None
+        system = system_prompt(system_file, model)
         asked = Model(upstream or config.proxy.upstream, shell, model, system, timeout, concurrency)
-        command(config=config, model=asked, context=bound, **options)
+        command(config=config, model=asked, context=bound_context(context, model, system), **options)
 
     return run
 
 
-def _parse_context(text: str) -> Context:
+def system_prompt(file: Path | None, model: str | None) -> str:
+    if not file:
+        return ""
+    if not model:
+        raise InvalidError("--system-file needs --model, since entries are bound to both")
+    from semcached.jobs.files import Source
+    from semcached.jobs.files.text import read_text
+
+    return read_text(Source(file))[0].strip()
+
+
+def bound_context(context: str | None, model: str | None, system: str) -> Context | None:
+    """That of the lookups which the entries serve: --context if given, or else the chat model and its system prompt."""
+    if not context:
+        return chat_binding(model, system) if model else None
     try:
-        return msgspec.json.decode(text, type=Context)
+        return msgspec.json.decode(context, type=Context)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidError(f"--context must be a JSON object: {error}") from error
 

@@ -4,7 +4,6 @@ Run as a program, so that the gigabyte that building takes never stays in the da
 """
 
 import fcntl
-import hashlib
 import json
 import os
 import shutil
@@ -19,6 +18,7 @@ from safetensors.numpy import load_file
 from semcached.encoder.embed import PROBES, Encoder
 from semcached.encoder.graph import bert_graph
 from semcached.encoder.models import MANIFEST_FILE, MODEL_FILE, Model, built_in
+from semcached.encoder.pack import checksum
 
 TOKENIZER_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 WEIGHTS_FILE = "model.safetensors"
@@ -73,9 +73,7 @@ def _write_checked_graph(model: Model, downloads: Path, draft: Path) -> None:
         print("int8 is inaccurate on this processor; keeping float weights", file=sys.stderr)
         write_and_probe(None)
     data_file.chmod(0o644)
-    with data_file.open("rb") as data:
-        digest = hashlib.file_digest(data, "sha256").hexdigest()
-    (draft / MANIFEST_FILE).write_text(json.dumps({"sha256": digest, "probe": exact[0].tolist()}))
+    (draft / MANIFEST_FILE).write_text(json.dumps({"sha256": checksum(data_file), "probe": exact[0].tolist()}))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from semcached.jobs import bulk
 from semcached.jobs.faq import LAYOUT, Form, Item, distinct
 from semcached.jobs.files import Document, Remark, Source, read_document
 from semcached.jobs.files.spreadsheet import BOM, csv_line
-from semcached.jobs.generate import GenerationError, Model, open_generator
+from semcached.jobs.generate import UNTRIED, GenerationError, Model, open_generator
 from semcached.policy.admit import answer_refusal, question_bypass
 from semcached.policy.read import read
 
@@ -77,6 +77,4 @@ async def _generate(file: TextIO, draft: Draft, items: list[Item], model: Model,
 
         with bulk.progress("Generating", len(items)) as bar:
             untried = await generator.for_each(items, add_row)
-    draft.failed = sorted(
-        draft.failed + [Remark(item.line, "not tried, as the model kept failing") for item in untried]
-    )
+    draft.failed = sorted(draft.failed + [Remark(item.line, UNTRIED) for item in untried])

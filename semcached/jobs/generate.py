@@ -26,6 +26,7 @@ CHAT_ROUTE = "/v1/chat/completions"
 API_KEY_VARIABLE = "SEMCACHED_UPSTREAM_API_KEY"
 LONGEST_VARIABLE = 100_000  # bytes; Linux refuses an environment string of 128 KiB
 FAILURES_BEFORE_STOPPING = 8  # in a row: the model is down, and the other questions would fare no better
+UNTRIED = "not tried, as the model kept failing"
 REPHRASE = (
     "Write {count} other ways in which someone might ask the question below, in the same language. Keep its "
     "meaning, names and numbers exactly. Write one on each line, and nothing else.\n\n{question}"

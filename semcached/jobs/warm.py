@@ -12,7 +12,7 @@ from semcached.errors import InvalidError, ModelError, TooLargeError
 from semcached.jobs import bulk
 from semcached.jobs.faq import Faq, Form, Item, distinct, normal_form, settings_of
 from semcached.jobs.files import Document, Remark
-from semcached.jobs.generate import GenerationError, Generator, Model, UnfinishedError, open_generator
+from semcached.jobs.generate import UNTRIED, GenerationError, Generator, Model, UnfinishedError, open_generator
 from semcached.jobs.matching import passed_vetoes
 from semcached.records import Context, EntryView, LookupReply, StatsReply, StoreReply, StoreRequest
 
@@ -151,7 +151,7 @@ class _Run:
                     bar.update()
 
                 untried = await generator.for_each(items, answer)
-            self._summary.failed += [Remark(item.line, "not tried, as the model kept failing") for item in untried]
+            self._summary.failed += [Remark(item.line, UNTRIED) for item in untried]
             if self._target.phrasings:
                 self.settle()
                 await self._add_phrasings(generator)

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 
-from semcached.policy.phrasebook import unaccented, words
+from semcached.policy.phrasebook import words
+from semcached.policy.wording.tokens import unaccented
 
 QUOTED = re.compile(
     r"""`[^`]+`|"[^"]+"|“[^“”]+”|„[^„“”]+[“”]|«[^«»]+»|「[^「」]+」|(?<!\w)['‘](?:[^'‘’]|(?<=\w)['’](?=\w))+['’](?!\w)"""

@@ -3,9 +3,10 @@
 import re
 
 from semcached.policy.normal import QUOTED, TECHNICAL, tidy
-from semcached.policy.phrasebook import fold, pattern, unaccented, words
+from semcached.policy.phrasebook import fold, pattern, words
+from semcached.policy.wording.tokens import unaccented
 
-LONGEST_QUESTION = 1000  # characters
+LONGEST_MATCHED = 1000  # characters; a longer prompt is a payload
 TASK_VERBS = words("translate") | words("rework")
 
 _CODE = re.compile(
@@ -33,7 +34,7 @@ _INSTRUCTION = re.compile(r"((?:[^\W\d_]{1,20}+[ ,]*+){1,12}+)(?:: *+\r?\n?|(?=[
 
 
 def is_payload(prompt: str, tidied: str) -> bool:
-    """For stripped prompts of up to `LONGEST_QUESTION` characters."""
+    """For stripped prompts of up to `LONGEST_MATCHED` characters."""
     return (
         has_code(prompt)
         or has_code(tidied)
@@ -77,8 +78,8 @@ def split_instruction(payload: str) -> tuple[str, str]:
 
 def _ends(text: str) -> str:
     """A template puts its instruction and its question at either end of a long prompt."""
-    half = LONGEST_QUESTION // 2
-    return text if len(text) <= LONGEST_QUESTION else f"{text[:half]}\n{text[-half:]}"
+    half = LONGEST_MATCHED // 2
+    return text if len(text) <= LONGEST_MATCHED else f"{text[:half]}\n{text[-half:]}"
 
 
 def _sets_task(text: str) -> bool:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from semcached.config import Settings
 from semcached.policy.fingerprint import fingerprint
 from semcached.policy.normal import UNITS, is_blank, normal_form, tidy
-from semcached.policy.payload import LONGEST_QUESTION, TASK_VERBS, is_payload
-from semcached.policy.phrasebook import unaccented, words
+from semcached.policy.payload import LONGEST_MATCHED, TASK_VERBS, is_payload
+from semcached.policy.phrasebook import words
 from semcached.policy.template import Filled, by_path, by_pattern
+from semcached.policy.wording.tokens import unaccented
 
 # Most questions are Latin words with single spaces, none of which any rule cares about. They skip the rules.
 _PLAIN = re.compile(
@@ -66,7 +67,7 @@ def read_under(settings: Settings, prompt: str) -> Reading:
 
 def _read_plain(prompt: str) -> Reading | None:
     """What `_read_whole` would give, sooner, or None."""
-    if len(prompt) > LONGEST_QUESTION or not (plain := _PLAIN.fullmatch(prompt)):
+    if len(prompt) > LONGEST_MATCHED or not (plain := _PLAIN.fullmatch(prompt)):
         return None
     key = plain[1].lower()
     spaced = unaccented(plain[1]).translate(_TERM_BREAKS)
@@ -81,10 +82,10 @@ def _read_plain(prompt: str) -> Reading | None:
 def _read_whole(prompt: str, volatile_fields: Sequence[str]) -> Reading:
     if is_blank(prompt):
         return Reading("", "", False, "")
-    if len(prompt.strip()) > LONGEST_QUESTION:
+    if len(prompt.strip()) > LONGEST_MATCHED:
         return _as_payload(prompt, volatile_fields)
     text = tidy(prompt)
-    if len(text) > LONGEST_QUESTION or is_payload(prompt.strip(), text):
+    if len(text) > LONGEST_MATCHED or is_payload(prompt.strip(), text):
         return _as_payload(prompt, volatile_fields)
     return Reading(text, normal_form(text), False, "")
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar, TypeVarTuple
 
 from semcached.config import Config
@@ -51,5 +52,7 @@ class Store:
     def close(self) -> None:
         self._writer.submit(self.database.close)
         self._writer.shutdown()
+        with suppress(UnavailableError):
+            self.database.sync()  # SQLite would only once every thread's connection had closed
         self.database.close()
         self.directory.close()

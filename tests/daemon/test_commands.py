@@ -26,6 +26,16 @@ def test_commands_use_the_daemon_or_else_the_store_and_say_which(daemon):
     assert json.loads(alone.stdout)["answer"] == "Yes.\x1b[2J"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "windows-1252"])
+def test_ask_finds_what_was_warmed_with_the_same_system_file(shared, folder, profile, encoding):
+    (folder / "faqs.txt").write_text("Q: Is it free?\nA: Yes.\n")
+    (folder / "system.txt").write_text("Você é um atendente.\r\nSeja breve.\r\n", encoding)
+    binding = ["--profile", profile, "--model", "m", "--system-file", folder / "system.txt"]
+    shared.cli("warm", folder / "faqs.txt", *binding)
+    assert shared.cli("ask", "Is it free?", *binding).stdout.startswith("Exact hit")
+    assert shared.cli("ask", "Is it free?", *binding[:4]).stdout.startswith("Miss")
+
+
 def test_flushing_everything_asks_first(daemon):
     client = daemon.start("semantic = false").client
     client.store("Is it free?", "Yes.")

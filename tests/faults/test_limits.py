@@ -96,3 +96,15 @@ def test_a_hung_encoder_turns_semantic_lookups_into_misses_while_exact_hits_go_o
             return [reply.code for reply in replies]
 
     assert asyncio.run(scenario()) == ["deadline"] * MOST_WAITING + ["overloaded"] * (100 - MOST_WAITING) + ["exact"]
+
+
+def test_a_scope_with_no_entries_misses_without_the_encoder(folder, encoder, monkeypatch):
+    async def scenario():
+        async with open_engine(load_config(data_dir=folder)) as engine:
+            await engine.store(StoreRequest(question=question(0), answer="A jam."))
+            await engine.settle()
+            monkeypatch.setattr(engine.background.matcher, "vectors", None)
+            asked = (LookupRequest(question=question(1), context=context) for context in ({"user": 1}, None))
+            return [(await engine.lookup(request)).code for request in asked]
+
+    assert asyncio.run(scenario()) == ["no_neighbours", "internal_error"]

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.quality_data import NO_ANSWER, families
+from semcached.policy import notes
 from semcached.policy.budget import Budget
 from semcached.policy.verify import Neighbour, Verifier
+from semcached.policy.wording.terms import read
 
 ANSWER = "The help centre explains the steps and the conditions."
 RESET = [
@@ -41,9 +43,9 @@ def ask(embed, verifier):
         vector, neighbours = embed([question])[0], []
         for index, entry in enumerate(entries):
             text, answer = (entry, ANSWER) if isinstance(entry, str) else entry
-            stored, notes = embed([text])[0], by.study(text, answer) if studied else None
+            stored, noted = embed([text])[0], by.study(text, answer) if studied else None
             similarity, refused = float(stored @ vector), () if index else rejected
-            neighbours.append(Neighbour(index, text, answer, index in reviewed, similarity, stored, notes, refused))
+            neighbours.append(Neighbour(index, text, answer, index in reviewed, similarity, stored, noted, refused))
         neighbours.sort(key=lambda neighbour: -neighbour.similarity)
         return by.verify(question, vector, neighbours, max_risk=Budget().max_risk(rate), **options)
 
@@ -211,3 +213,9 @@ def test_any_verdict_is_coherent_and_a_stricter_rate_serves_no_more(ask, questio
     assert 0 < loose.risk <= 1
     assert loose.served == (loose.code == "verified")
     assert "\n" not in loose.detail
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(question=sentences | st.text(min_size=1))
+def test_notes_give_back_the_question_as_it_was_read(verifier, question):
+    assert notes.decode(verifier.study(question, ANSWER)).question() == read(question)

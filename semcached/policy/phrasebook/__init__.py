@@ -7,11 +7,11 @@ pattern has no capitals or punctuation, may be written with accents, and marks a
 
 import re
 import tomllib
-import unicodedata
 from functools import cache
 from importlib.resources import files
 
-_ACCENT = re.compile("[\u0300-\u036f]")
+from semcached.policy.wording.tokens import unaccented
+
 _CLAUSE_END = re.compile(r"[.,;:!?…](?!\w)|[\n¿¡。、，？！：\"“”«»(){}\[\]]|[,;?!](?!\d)")
 _JOINER = re.compile(r"['’`*_]|(?<!\d)-|-(?!\d)")
 _LIST_NAME = re.compile(r"<(\w+)>")
@@ -23,10 +23,6 @@ _SHARED = {  # lists that every file may use
     "clock": r"\d\d?(?:[:h]\d\d| ?[ap]m)",
     "numeric_date": r"(?:\d\d?[/.]\d\d?[/.]\d{2,4}|\d{4}-\d\d-\d\d)",
 }
-
-
-def unaccented(text: str) -> str:
-    return text if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", text))
 
 
 def fold(text: str) -> str:

@@ -8,7 +8,7 @@ import gzip
 import importlib.util
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from operator import add
 from pathlib import Path
@@ -67,7 +67,7 @@ def _read_list(name: str, rarest: float) -> tuple[NDArray[np.int64], NDArray[np.
 
 
 def _hashes(words: list[str]) -> NDArray[np.int64]:
-    return np.array([hash(word if word.isascii() else unaccented(word)) for word in words], np.int64)
+    return np.array([hash(unaccented(word)) for word in words], np.int64)
 
 
 @cache
@@ -110,7 +110,7 @@ class Languages(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """How well each language explains a text."""
 
     script: str  # "latin", or the only language that the script allows
-    scores: Sequence[int] = (0,) * len(LATIN)  # the sum of its words' frequencies, in hundredths
+    scores: tuple[int, ...] = (0,) * len(LATIN)  # the sum of its words' frequencies, in hundredths
     words: int = 0
 
     @property
@@ -138,4 +138,4 @@ def identify(words: Iterable[str]) -> Languages:
         if _HAN.search(text):
             return Languages("zh")
     scores = [_scores(part) for word in words for part in word.split("'")]
-    return Languages("latin", np.add.reduce(scores).tolist(), len(scores)) if scores else Languages("latin")
+    return Languages("latin", tuple(np.add.reduce(scores).tolist()), len(scores)) if scores else Languages("latin")

@@ -56,13 +56,13 @@ _POWERS = re.compile("[⁰¹²³⁴-⁹]+")
 
 
 def unaccented(text: str) -> str:
-    return unicodedata.normalize("NFD", text).translate(_ACCENTS)
+    return text if text.isascii() else unicodedata.normalize("NFD", text).translate(_ACCENTS)
 
 
 def fold(word: str) -> str:
     """Lower case, and for Latin letters no accents."""
     lower = word.casefold()
-    return lower if lower.isascii() or not _LATIN.fullmatch(lower) else unaccented(lower)
+    return unaccented(lower) if _LATIN.fullmatch(lower) else lower
 
 
 def tokenise(text: str) -> tuple[Token, ...]:
