@@ -1,13 +1,8 @@
 """The order of the steps for a request to the sidecar: look up, then replay, share a generation or start one."""
 
-import asyncio
-import logging
 import os
 import time
-from collections.abc import Coroutine, Hashable
-from contextlib import AbstractContextManager, AsyncExitStack
 from functools import partial
-from typing import Any, TypeVar
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -17,21 +12,16 @@ from semcached.engine import Engine
 from semcached.errors import InvalidError, SemcachedError, TooLargeError, UnavailableError
 from semcached.proxy import access, headers, relay
 from semcached.proxy.credentials import Credentials
-from semcached.proxy.exam import Pair
 from semcached.proxy.exchange import Exchange
-from semcached.proxy.flight import PRIVATE_WINDOW, SHARED_WINDOW, Flight, Seat
+from semcached.proxy.flight import Flight, Seat
 from semcached.proxy.formats import FORMATS
-from semcached.proxy.formats.base import Completion, Format, Stamp, Transcript
+from semcached.proxy.formats.base import Completion, Format, Stamp
+from semcached.proxy.generations import Generations, log_failure
 from semcached.proxy.headers import Caller, Pairs
-from semcached.proxy.judge import Case, Judge
 from semcached.proxy.memory import Memory
 from semcached.proxy.revisions import Revisions
 from semcached.proxy.upstream import REFUSALS, Call, Upstream, UpstreamError
 from semcached.records import LookupReply
-
-log = logging.getLogger(__name__)
-T = TypeVar("T")
-_STORE_SECONDS = 1  # the longest that a reply's end waits for the store
 
 
 class NotCachedError(UnavailableError):
@@ -42,20 +32,14 @@ class NotCachedError(UnavailableError):
 class Sidecar:
     def __init__(self, engine: Engine, config: Config) -> None:
         self._engine, self._settings = engine, config.proxy
-        self._longest_lookup = config.lookup_deadline + 1
         self._upstream = Upstream(config.proxy)
         self._memory = Memory(config.data_dir / "proxy.json")
         self._credentials = Credentials(self._upstream, self._memory, checked=config.proxy.check_credentials)
         self._revisions = Revisions(self._upstream, self._memory, config.proxy.model_check_interval)
-        self._judge = Judge(engine, self._upstream, config.proxy.timeout)
-        self._flights: dict[Hashable, list[Flight]] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._spawn(self._judge.run())
+        self._generations = Generations(engine, config, self._upstream, self._credentials)
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._generations.close()
         await self._upstream.close()
         await self._memory.close()
 
@@ -121,107 +105,22 @@ class Sidecar:
         return found
 
     async def _forward(self, exchange: Exchange, found: LookupReply) -> web.StreamResponse:
-        key = self._flight_key(exchange, found)
-        flights = [flight for flight in self._flights.get(key, ()) if flight.admits(exchange.began)]
+        generations = self._generations
+        flights = generations.open_to(exchange, found)
         if flights and not any(flight.form == exchange.chat.form for flight in flights):
-            with self._join(flights[0], found) as seat:  # the same request in another form: replay its outcome
+            with generations.join(flights[0], found) as seat:  # the same request in another form: replay its outcome
                 if completion := await flights[0].outcome(seat):
                     return self._replay(exchange, completion, _forward_headers(found, "collapsed"))
-        for flight in self._flights.get(key, ()):
-            if flight.form == exchange.chat.form and flight.admits(exchange.began):
-                with self._join(flight, found) as seat:
+        for flight in generations.open_to(exchange, found):
+            if flight.form == exchange.chat.form:
+                with generations.join(flight, found) as seat:
                     first = await flight.read(seat)
                     if flight.status not in REFUSALS:  # which was about the first asker's credential
                         return await self._deliver(exchange, found, flight, seat, first, joined=True)
                 break
-        flight = self._launch(exchange, found, key)
+        flight = generations.launch(exchange, found)
         with flight.seat() as seat:
             return await self._deliver(exchange, found, flight, seat, await flight.read(seat), joined=False)
-
-    def _flight_key(self, exchange: Exchange, found: LookupReply) -> Hashable:
-        controls = exchange.controls
-        if found.status != "miss" or self._settings.shadow or controls.no_cache or controls.no_store:
-            return None
-        key = self._engine.ledger.flight_key(found.request_id)
-        return None if key is None else (key, controls.ttl, *controls.sources)
-
-    def _join(self, flight: Flight, found: LookupReply) -> AbstractContextManager[Seat]:
-        self._engine.ledger.share(found.request_id, flight.request_id)
-        return flight.seat()
-
-    def _launch(self, exchange: Exchange, found: LookupReply, key: Hashable) -> Flight:
-        flight = Flight(found.request_id, exchange.chat.form, PRIVATE_WINDOW if key is None else SHARED_WINDOW)
-        flight.task = self._spawn(self._generate(exchange, found, flight))
-        if key is not None:
-            self._flights.setdefault(key, []).append(flight)
-            later = partial(asyncio.get_running_loop().call_later, self._longest_lookup, self._forget, key, flight)
-            flight.task.add_done_callback(lambda _: later())
-        return flight
-
-    def _forget(self, key: Hashable, flight: Flight) -> None:
-        self._flights[key].remove(flight)
-        if not self._flights[key]:
-            del self._flights[key]
-
-    async def _generate(self, exchange: Exchange, found: LookupReply, flight: Flight) -> None:
-        sent = headers.for_upstream(exchange.request.headers)
-        sent.popall("Content-Length", None)
-        call = Call("POST", exchange.target, sent, exchange.body)
-        is_miss = found.status == "miss"
-        keep = partial(self._keep, exchange, found) if is_miss and not exchange.controls.no_store else None
-        queued = is_miss and not self._settings.shadow
-        await self._call(call, exchange.caller, flight, exchange.wire.transcript(exchange.chat), keep, queued=queued)
-
-    async def _call(
-        self,
-        call: Call,
-        caller: Caller,
-        flight: Flight,
-        transcript: Transcript | None = None,
-        keep: relay.Keep | None = None,
-        *,
-        queued: bool = False,
-    ) -> None:
-        try:
-            async with AsyncExitStack() as stack:
-                if queued:
-                    await stack.enter_async_context(self._upstream.slot())
-                if call.method == "POST":
-                    stack.enter_context(self._engine.background.generating())
-                    stack.enter_context(self._judge.standing_aside())
-                flight.started_at = time.monotonic()
-                reply = await stack.enter_async_context(self._upstream.open(call))
-                if reply.status == 401 or (transcript and reply.status in REFUSALS):
-                    self._credentials.refuse(caller)
-                elif transcript and reply.status == 200:
-                    self._credentials.accept(caller, reply.headers)
-                await relay.fill(flight, reply, transcript, keep)
-                flight.land()
-        except SemcachedError as error:
-            log.warning("%s", error)
-            flight.land(error)
-        finally:
-            flight.land(UpstreamError("the reply could not be relayed"))
-
-    async def _keep(self, exchange: Exchange, found: LookupReply, completion: Completion, seconds: float) -> bool:
-        storing = self._spawn(self._store(exchange, found, completion, seconds))  # outlives a client that leaves
-        await asyncio.wait([storing], timeout=_STORE_SECONDS)
-        return storing.done() and not storing.cancelled() and storing.result()
-
-    async def _store(self, exchange: Exchange, found: LookupReply, completion: Completion, seconds: float) -> bool:
-        engine = self._engine
-        try:
-            judged = engine.settings(exchange.controls.profile).judge and not self._settings.shadow
-            near_miss = engine.evidence.near_miss(found.request_id) if judged else None
-            stored = (await engine.store(exchange.store_request(completion, found.request_id, seconds))).stored
-        except Exception as error:
-            _log_failure("store", error)
-            return False
-        if near_miss and stored:
-            pair = Pair(near_miss.question, near_miss.entry.question, near_miss.entry.answer)
-            reach = exchange.wire, exchange.target, exchange.caller, exchange.chat.model, exchange.revision
-            self._judge.submit(Case(found.request_id, pair, *reach))
-        return stored
 
     async def _deliver(
         self, exchange: Exchange, found: LookupReply, flight: Flight, seat: Seat, first: bytes, *, joined: bool
@@ -251,8 +150,7 @@ class Sidecar:
     async def _pass_through(self, request: web.Request, caller: Caller) -> web.StreamResponse:
         body = request.content if request.body_exists else None
         call = Call(request.method, request.rel_url.raw_path_qs, headers.for_upstream(request.headers), body)
-        flight = Flight()
-        flight.task = self._spawn(self._call(call, caller, flight))
+        flight = self._generations.pass_through(call, caller)
         try:
             with flight.seat() as seat:
                 first = await flight.read(seat)
@@ -283,17 +181,11 @@ class Sidecar:
         )
 
     def _cache_failed(self, exchange: Exchange, error: Exception) -> LookupReply:
-        _log_failure("lookup", error)
+        log_failure("lookup", error)
         try:
             return self._engine.bypass(exchange.lookup_request(), "cache_failed")
         except Exception:
             return LookupReply("bypass", _nonce(), "cache_failed", "cache_failed")
-
-    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
 
 def _is_warmed(found: LookupReply) -> bool:
@@ -304,10 +196,6 @@ def _is_warmed(found: LookupReply) -> bool:
 def _forward_headers(found: LookupReply, *notes: str) -> Pairs:
     forward = "bypass" if found.status == "bypass" else "request" if found.code == "refresh" else "miss"
     return headers.forward_headers(found, forward, *notes)
-
-
-def _log_failure(step: str, error: Exception) -> None:
-    log.warning("the cache's %s failed: %s", step, error, exc_info=not isinstance(error, SemcachedError))
 
 
 def _nonce() -> str:
