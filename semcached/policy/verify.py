@@ -101,6 +101,8 @@ class Verifier:
         if generated:
             yield from self._from_same_terms(near, reviewed)
             yield from self._from_other_terms(near, reviewed, max_risk, trusted=trusted)
+        else:  # the answer written for this very question comes before one that only resembles it
+            yield from self._from_same_terms(near, [at for at in reviewed if near.notes[at].keys == near.keys])
         if trusted and len(near.entries) >= FEWEST_PHRASINGS and near.similarity[0] >= LEAST_SIMILARITY:
             yield from self._from_history(History(near), max_risk)
         yield from self._from_same_terms(near, generated or reviewed)

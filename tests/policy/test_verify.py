@@ -52,6 +52,12 @@ def ask(embed, verifier):
     return ask
 
 
+@pytest.mark.parametrize(("question", "answer"), RESET[:4])
+def test_a_reviewed_question_gets_its_own_answer_rather_than_one_that_agrees(ask, question, answer):
+    verdict = ask(f"Hello, {question}", *RESET, reviewed=range(len(RESET)))
+    assert (verdict.served, verdict.candidate.answer) == (True, answer)
+
+
 def test_an_empty_scope_misses(ask):
     assert ask("How do I pay?").code == "no_neighbours"
 
