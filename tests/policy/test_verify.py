@@ -52,10 +52,13 @@ def ask(embed, verifier):
     return ask
 
 
-@pytest.mark.parametrize(("question", "answer"), RESET[:4])
-def test_a_reviewed_question_gets_its_own_answer_rather_than_one_that_agrees(ask, question, answer):
-    verdict = ask(f"Hello, {question}", *RESET, reviewed=range(len(RESET)))
-    assert (verdict.served, verdict.candidate.answer) == (True, answer)
+def test_a_reviewed_question_gets_its_own_answer_rather_than_one_that_agrees(ask):
+    usual, own = RESET[0][1], f"{RESET[0][1]} The link lasts for a day."
+    others = [f"Hello, how do I reset my {which} password?" for which in ("login", "old", "current")]
+    endings = ["Thanks!", "Good luck!", "All the best."]
+    entries = [(RESET[0][0], own), *((text, f"{usual} {end}") for text, end in zip(others, endings, strict=True))]
+    verdict = ask("Hello, how do I reset my password?", *entries, reviewed=range(len(entries)), rate=0.05)
+    assert (verdict.served, verdict.candidate.answer) == (True, own)
 
 
 def test_an_empty_scope_misses(ask):
