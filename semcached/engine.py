@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from semcached.config import Config, Settings
 from semcached.errors import InvalidError, SemcachedError, TooLargeError, UnavailableError
-from semcached.policy.admit import answer_refusal, question_bypass
+from semcached.policy.admit import answer_refusal, remembered_bypass
 from semcached.policy.read import read_under
 from semcached.policy.verify import Verdict
 from semcached.records import (
@@ -87,7 +87,7 @@ class Engine:
         if entry:
             ticket.match = Match(entry.id, answer_hash(entry.answer))
             reply = replies.hit(ticket, entry)
-        elif code := question_bypass(prompt.reading):
+        elif code := remembered_bypass(prompt.reading):
             return replies.bypass(ticket, code)
         else:
             # 4 and 5. Embed, search and verify.
@@ -243,7 +243,7 @@ def _forbidden(request: Question, settings: Settings) -> str | None:
 def _detected(request: StoreRequest, prompt: Prompt) -> str | None:
     if request.reviewed:
         return None if request.answer.strip() else "empty_answer"
-    return question_bypass(prompt.reading) or answer_refusal(prompt.reading.text, request.answer)
+    return remembered_bypass(prompt.reading) or answer_refusal(prompt.reading.text, request.answer)
 
 
 def _match_of(verdict: Verdict, prompt: Prompt) -> Match | None:

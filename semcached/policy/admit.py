@@ -22,10 +22,6 @@ _OPEN_JSON = re.compile(r'\{\s*"|\[\s*[{"]')
 
 def question_bypass(reading: Reading) -> str | None:
     """Why this question must go past the cache: "identifier", "personal" or "time_sensitive". None if it need not."""
-    return _bypass(reading) if reading.payload else _recent_bypass(reading)
-
-
-def _bypass(reading: Reading) -> str | None:
     if has_private_identifier(reading.text):
         return "identifier"
     asked = asked_part(reading.text) if reading.payload else reading.text
@@ -34,7 +30,12 @@ def _bypass(reading: Reading) -> str | None:
     return _first_match(pattern("how_to").sub("…", fold(asked)), "personal", "time_sensitive")
 
 
-_recent_bypass = lru_cache(maxsize=256)(_bypass)  # a store asks again what its lookup did; payloads are too large
+_recent_bypass = lru_cache(maxsize=256)(question_bypass)
+
+
+def remembered_bypass(reading: Reading) -> str | None:
+    """`question_bypass`, which a store need not work out again after its lookup. Payloads are too large to keep."""
+    return question_bypass(reading) if reading.payload else _recent_bypass(reading)
 
 
 def answer_refusal(question: str, answer: str) -> str | None:

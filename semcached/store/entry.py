@@ -3,7 +3,7 @@
 import zlib
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -102,12 +102,15 @@ class Entry(msgspec.Struct, omit_defaults=True, kw_only=True):
         body = msgspec.msgpack.encode(self)
         return zlib.crc32(body).to_bytes(4) + body
 
-    @classmethod
-    def from_bytes(cls, stored: object) -> Self | None:
+    @staticmethod
+    def from_bytes(stored: object) -> "Entry | None":
         """None if the bytes are damaged: SQLite does not notice a flipped bit inside a value."""
-        if not isinstance(stored, bytes) or len(stored) <= 4 or zlib.crc32(stored[4:]) != int.from_bytes(stored[:4]):
+        if not isinstance(stored, bytes) or not (body := stored[4:]) or zlib.crc32(body) != int.from_bytes(stored[:4]):
             return None
-        return msgspec.msgpack.decode(stored[4:], type=cls)
+        return _decode(body)
+
+
+_decode = msgspec.msgpack.Decoder(Entry).decode
 
 
 def public_id(entry_id: int) -> str:

@@ -23,7 +23,7 @@ _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0971-\u0dff\u0e3
 _LETTER = rf"(?:[^\W\d_{HAN}]|[{_MARKS}])"
 _TOKEN = re.compile(
     rf"""
-      [ ]*+ (?:
+      [ ]*+ (?:  (?#spaces go at once, so that no shape is tried on them)
       (?P<plain> (?<!\d) [A-Za-z]++ (?=[ ,?!]) )  (?#most words, which need not try the rest)
     | (?P<symbol>
           https?://\S*[^\s.,?!)] | [\w.+-]{{1,64}}@[\w-]+\.[\w.]*\w
@@ -45,7 +45,7 @@ _TOKEN = re.compile(
     | (?P<mark> (?<=\s) [,.;:?!] (?=\s+\w) | \(\) | \[\] )
     | (?P<break> [,.;:?!¿¡()。、؟،।–—\n] (?!=) | (?<=[^\W\d]\s) - (?=\s[^\W\d]{{2}}) )
     | (?P<operator> [<>=!&|*+/:?^~-]+ | \S )
-    | \s | \Z )
+    | \s | \Z )  (?#no token; failing instead would try a run of spaces again from each one)
     """,
     re.VERBOSE,
 )
