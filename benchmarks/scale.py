@@ -6,13 +6,14 @@ python -m benchmarks.scale DATA WORK [--only PART]... [--save FILE]
 import argparse
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 from benchmarks.quality_data import answered
-from benchmarks.speed import fresh_daemon, lookups
+from benchmarks.speed import fresh_daemon, lookups, turns
 from benchmarks.timing import Figures, Line, median, message, resident_mb
 from semcached.config import Config, load_config
 from semcached.encoder.embed import Encoder
@@ -41,6 +42,7 @@ class LargeShard:
 
     def __init__(self, folder, size, rows, encoder):
         self.folder, self.size, self.rows, self.encoder = folder, size, rows[:REAL], encoder
+        self.name = f"{size:,} entries"
         self.index_file = folder / "data/indexes" / f"{SCOPE.shard:016x}.usearch"
         self.ids = np.array([SCOPE.entry_id(key_of(number)) for number in range(size)], np.uint64)
         if not (real := folder.parent / "real.npy").exists():
@@ -95,7 +97,7 @@ class LargeShard:
         )
 
     def measure(self, figures, new):
-        name = f"{self.size:,} entries"
+        name = self.name
         figures[f"{name}: true nearest neighbour found"] = self.recall([row.question for row in new[:500]])
         with Daemon(self.folder) as daemon:
             started = time.perf_counter()
@@ -104,7 +106,7 @@ class LargeShard:
             wait_for(lambda: daemon.client.health().status == "ok")
             figures[f"{name}: restart until semantic hits, s"] = time.perf_counter() - started
             line = Line(daemon.socket)
-            figures[f"{name}: new question, ms"] = median(line.times(lookups(row.question for row in new[:500])))
+            line.times(lookups(row.question for row in new[:500]))
             figures[f"{name}: memory, MB"] = resident_mb(daemon)
             saved, worst = self.index_file.stat().st_mtime, 0.0
             for row in new[500:530]:  # they expire within the loop, so that upkeep has work too
@@ -117,6 +119,18 @@ class LargeShard:
             figures[f"{name}: longest pause during stores, expiry and saves, ms"] = worst
             wait_for(lambda: daemon.client.stats().entries == self.size)
             daemon.client.settle()
+            daemon.stop()
+
+
+def new_questions(figures, shards, new):
+    with ExitStack() as running:
+        daemons = [running.enter_context(Daemon(shard.folder)).start() for shard in shards]
+        times = [[] for _ in shards]
+        for requests in turns(lookups(row.question for row in new[-1000:])):
+            for daemon, taken in zip(daemons, times, strict=True):
+                taken += Line(daemon.socket).times(requests)
+        for shard, daemon, taken in zip(shards, daemons, times, strict=True):
+            figures[f"{shard.name}: new question, ms"] = median(taken)
             daemon.stop()
 
 
@@ -159,6 +173,7 @@ def main():
     rows, encoder = answered(options.data, "banking77", seed=7), Encoder.load(config.model, config.model_dir)
     verifier = Verifier(encoder.embed, encoder.name)
     notes = [verifier.study(row.question, row.answer) for row in rows[: 0 if options.build_only else REAL]]
+    measured = []
     for part in options.only or PARTS:
         if part.isdigit():
             shard = LargeShard(options.work / part, int(part), rows, encoder)
@@ -168,8 +183,10 @@ def main():
             store.close()
             if notes:
                 shard.measure(figures, rows[REAL:])
+                measured.append(shard)
         elif not options.build_only:
             many(figures, part)
+    new_questions(figures, measured, rows[REAL:])
     figures.save(options.save)
 
 
