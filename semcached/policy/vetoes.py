@@ -253,7 +253,7 @@ FIRM: tuple[Rule, ...] = (language, negation, number, opposite, direction)
 WAIVABLE: tuple[Rule, ...] = (unit, symbol, time, question_kind, instruction, name, condition, order)
 
 
-def first_veto(difference: Difference, rules: Iterable[Rule] = FIRM + WAIVABLE) -> Veto | None:
+def first_veto(difference: Difference, rules: Iterable[Rule]) -> Veto | None:
     for rule in rules:
         if words := rule(difference):
             return Veto("veto_direction" if rule is order else f"veto_{rule.__name__}", words)

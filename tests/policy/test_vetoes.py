@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from semcached.policy.differences import compare
-from semcached.policy.vetoes import first_veto
+from semcached.policy.vetoes import FIRM, WAIVABLE, first_veto
 from semcached.policy.wording.terms import read
 
 LOOK_ALIKES = [
@@ -64,7 +64,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=150)
 
 
 def veto(stored, new):
-    return first_veto(compare(read(new), read(stored)))
+    return first_veto(compare(read(new), read(stored)), FIRM + WAIVABLE)
 
 
 @pytest.mark.parametrize(("kind", "stored", "new"), LOOK_ALIKES)
