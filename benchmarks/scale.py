@@ -106,7 +106,7 @@ class LargeShard:
             wait_for(lambda: daemon.client.health().status == "ok")
             figures[f"{name}: restart until semantic hits, s"] = time.perf_counter() - started
             line = Line(daemon.socket)
-            line.times(lookups(row.question for row in new[:500]))
+            line.times(lookups(row.question for row in new[:500]))  # so that memory is read after traffic
             figures[f"{name}: memory, MB"] = resident_mb(daemon)
             saved, worst = self.index_file.stat().st_mtime, 0.0
             for row in new[500:530]:  # they expire within the loop, so that upkeep has work too
